@@ -138,6 +138,12 @@ impl<'a> Value<'a> {
         }))
     }
 
+    /// Validates and copies a JSON text. Its numbers and strings keep their bytes, but unlike a
+    /// [`parse`](Self::parse)d value it takes the layout of the place where it is put.
+    pub fn from_json(text: &[u8]) -> Result<Self, Error> {
+        Ok(Self::made(&text[scan::whole(text)?]))
+    }
+
     /// A new object with no members.
     pub fn object() -> Self {
         Self::made(b"{}")
@@ -151,6 +157,11 @@ impl<'a> Value<'a> {
     /// The text from before any edit inside the value.
     pub(crate) fn original(&self) -> &[u8] {
         &self.text.buffer()[self.text.span.clone()]
+    }
+
+    /// A copy of the value from before any edit inside it, made in constant time.
+    pub(crate) fn unopened(&self) -> Self {
+        Self::from_text(self.text.clone())
     }
 
     /// Where the value starts in the text that it came from.

@@ -1,0 +1,67 @@
+//! The component's exports.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+
+use self::bindings::exports::upcaster::plugin::migrations::{self, Guest, Migrated};
+use super::arena::Arena;
+use super::crash_note;
+use crate::call::Prepared;
+use crate::{Call, Error, Outcome, Steps};
+
+#[allow(missing_docs, clippy::undocumented_unsafe_blocks)]
+pub mod bindings {
+    wit_bindgen::generate!({
+        path: "wit",
+        inline: "
+            package upcaster:sdk;
+
+            world plugin-with-crash-note {
+                include upcaster:plugin/plugin@1.0.0;
+                export crash-note: func() -> list<u8>;
+            }
+        ",
+        world: "upcaster:sdk/plugin-with-crash-note",
+        // The generated export would copy the note, where the host needs its address.
+        skip: ["crash-note"],
+        generate_all,
+        pub_export_macro: true,
+    });
+}
+
+#[global_allocator]
+static ARENA: Arena = Arena::new();
+
+thread_local! {
+    static PREPARED: Cell<&'static Prepared> = const { Cell::new(Prepared::NOTHING) };
+}
+
+/// Implements the plugin contract for the steps of `P`.
+pub struct Component<P>(PhantomData<P>);
+
+impl<P: Steps> Guest for Component<P> {
+    fn describe() -> String {
+        P::manifest().to_json()
+    }
+
+    fn prepare(parameters: String) -> Result<(), String> {
+        crash_note::install();
+        let prepared = Prepared::new::<P>(parameters).map_err(Error::into_message)?;
+        PREPARED.set(Box::leak(Box::new(prepared)));
+        ARENA.keep_survivors(0);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn migrate(step: u32, old: Vec<u8>, context: String) -> Result<Migrated, String> {
+        ARENA.keep_survivors(u32::from(!old.is_empty()) + u32::from(!context.is_empty()));
+        let mut call = Call::new(PREPARED.get(), &context);
+        let outcome = match P::migrate(step, &old, &mut call).map_err(Error::into_message)? {
+            Outcome::Unchanged => migrations::Outcome::Unchanged,
+            Outcome::Replaced(new) => migrations::Outcome::Replaced(new),
+            Outcome::Dropped => migrations::Outcome::Dropped,
+        };
+        let losses = call.losses;
+        Ok(Migrated { outcome, losses })
+    }
+}

@@ -1,0 +1,162 @@
+//! Builds the manifest. Each key of `plugin!` calls the method of that name, so the compiler
+//! rejects unknown keys and values of the wrong type.
+
+#![allow(missing_docs, reason = "`plugin!` documents the keys")]
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+/// The version of a record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Version {
+    /// An integer that counts up.
+    Generation(u64),
+    /// A semantic version such as `2.1.0`; as a step's `from`, also a range of them.
+    Semantic(String),
+}
+
+impl From<u64> for Version {
+    fn from(generation: u64) -> Self {
+        Self::Generation(generation)
+    }
+}
+
+impl From<&str> for Version {
+    fn from(version: &str) -> Self {
+        Self::Semantic(version.to_owned())
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Generation(generation) => generation.fmt(f),
+            Self::Semantic(version) => version.fmt(f),
+        }
+    }
+}
+
+pub struct Manifest {
+    pub name: &'static str,
+    pub version: &'static str,
+    pub domains: Vec<(&'static str, Domain)>,
+    pub steps: Vec<Step>,
+}
+
+impl Manifest {
+    pub(crate) fn to_json(&self) -> String {
+        let steps: Vec<_> = self.steps.iter().map(|step| &step.members).collect();
+        let mut manifest = json!({
+            "name": self.name,
+            "version": self.version,
+            "compatibility": { "migration_steps": steps },
+        });
+        if !self.domains.is_empty() {
+            let domains = self.domains.iter().map(|(name, d)| (name, &d.members));
+            manifest["domains"] = json!(domains.collect::<BTreeMap<_, _>>());
+        }
+        manifest.to_string()
+    }
+}
+
+macro_rules! setters {
+    ($($key:ident($type:ty);)*) => {$(
+        pub fn $key(self, value: $type) -> Self {
+            self.with(stringify!($key), json!(value))
+        }
+    )*};
+}
+
+#[derive(Default)]
+pub struct Domain {
+    members: Map<String, Value>,
+}
+
+impl Domain {
+    fn with(mut self, name: &str, value: Value) -> Self {
+        self.members.insert(name.to_owned(), value);
+        self
+    }
+
+    pub fn current(self, version: impl Into<Version>) -> Self {
+        self.with("current", json!(version.into()))
+    }
+
+    setters! {
+        compatible(&[&str]);
+    }
+}
+
+#[derive(Default)]
+pub struct Example {
+    members: Map<String, Value>,
+}
+
+impl Example {
+    fn with(mut self, name: &str, value: Value) -> Self {
+        self.members.insert(name.to_owned(), value);
+        self
+    }
+
+    pub fn old(self, record: Value) -> Self {
+        self.with("old", record)
+    }
+
+    pub fn new(self, record: Value) -> Self {
+        self.with("new", record)
+    }
+
+    setters! {
+        old_hex(&str);
+        new_hex(&str);
+    }
+}
+
+pub struct Step {
+    pub(crate) function: &'static str,
+    pub(crate) members: Map<String, Value>,
+}
+
+impl Step {
+    pub fn new(function: &'static str) -> Self {
+        let members = Map::new();
+        Self { function, members }
+    }
+
+    pub(crate) fn with(mut self, name: &str, value: Value) -> Self {
+        self.members.insert(name.to_owned(), value);
+        self
+    }
+
+    pub fn from(self, version: impl Into<Version>) -> Self {
+        self.with("from_version", json!(version.into()))
+    }
+
+    pub fn to(self, version: impl Into<Version>) -> Self {
+        self.with("to_version", json!(version.into()))
+    }
+
+    pub fn file(self, glob: &str) -> Self {
+        self.with("parameters", json!({ "file": glob }))
+    }
+
+    pub fn examples(self, examples: Vec<Example>) -> Self {
+        let examples = examples.into_iter().map(|example| example.members);
+        self.with("examples", examples.collect())
+    }
+
+    setters! {
+        domain(&str);
+        summary(&str);
+        notes(&[&str]);
+        risks(&[&str]);
+        remedy(&str);
+        drops(bool);
+        context(bool);
+        zero_check(bool);
+    }
+}

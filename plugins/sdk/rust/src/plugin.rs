@@ -1,0 +1,203 @@
+//! The macro that turns a list of functions into a plugin.
+
+use std::any::Any;
+
+use crate::manifest::Manifest;
+use crate::{Call, Error, Outcome, Parameters, Result};
+
+/// A plugin. [`plugin!`](crate::plugin) implements this for the `Plugin` that it defines.
+pub trait Steps {
+    #[doc(hidden)]
+    fn manifest() -> Manifest;
+
+    #[doc(hidden)]
+    fn prepare(_parameters: &Parameters) -> Result<Option<Box<dyn Any>>> {
+        Ok(None)
+    }
+
+    #[doc(hidden)]
+    fn migrate(step: u32, old: &[u8], call: &mut Call<'_>) -> Result<Outcome<Vec<u8>>>;
+}
+
+/// The error for an index beyond the manifest.
+#[cold]
+pub fn no_such_step(step: u32, count: u32) -> Error {
+    format!("there is no step {step}: the plugin has {count}, counted from 0").into()
+}
+
+/// Declares a plugin: its manifest, its exports, and a unit struct `Plugin` for
+/// [`Runner`](crate::testing::Runner).
+///
+/// ```
+/// # use upcaster_sdk::{Call, Document, Outcome, Parameters, Result};
+/// fn read_currency(parameters: &Parameters) -> Result<String> {
+///     Ok(parameters.get("currency")?.ok_or("pass --param currency=CODE")?)
+/// }
+///
+/// fn add_currency(order: &mut Document, call: &mut Call) -> Result<Outcome> {
+///     if order.has("cancelled")? {
+///         return Ok(Outcome::Dropped);
+///     }
+///     order.set("currency", call.prepared::<String>()?)?;
+///     Ok(Outcome::EDITED)
+/// }
+///
+/// upcaster_sdk::plugin! {
+///     name: "order",
+///     version: "1.4.0",
+///     prepare: read_currency,
+///     domains: { "order": { current: 2 } },
+///     steps: [
+///         document(add_currency) {
+///             from: 1,
+///             to: 2,
+///             risks: ["cancelled orders are deleted"],
+///             drops: true,
+///         },
+///     ],
+/// }
+/// ```
+///
+/// The top-level keys come in that order. `version` defaults to the package's; `prepare` and
+/// `domains` (each with `current` and `compatible`) are optional.
+///
+/// | Kind | Function |
+/// | --- | --- |
+/// | `document` | `fn(&mut Document) -> Result<()>` |
+/// | `typed` | `fn(Old) -> Result<New>`; `Old: Deserialize + Serialize`, `New: Serialize` |
+/// | `plain` | `fn(Old) -> Result<New>`; both `bytemuck::Pod` |
+/// | `bytes` | `fn(&[u8]) -> Result<Vec<u8>>` |
+///
+/// Any of them may take [`&mut Call`](Call) as a second argument, and may wrap its result in an
+/// [`Outcome`].
+///
+/// A step needs `from` and `to`. It may have `domain`, `summary`, `notes`, `risks`, `remedy`,
+/// `drops`, `context`, `zero_check`, `file` and `examples`, a list of `{ old: JSON, new: JSON }`
+/// or `{ old_hex: "..", new_hex: ".." }`. A value of more than one token goes in parentheses.
+#[macro_export]
+macro_rules! plugin {
+    (
+        name: $name:expr,
+        $(version: $version:expr,)?
+        $(prepare: $prepare:path,)?
+        $(domains: {
+            $($domain:literal: { $($domain_key:ident: $domain_value:tt),* $(,)? }),* $(,)?
+        },)?
+        steps: [
+            $($kind:ident($function:path) { $($key:ident: $value:tt),* $(,)? }),* $(,)?
+        ] $(,)?
+    ) => {
+        /// The steps of this plugin.
+        pub struct Plugin;
+
+        impl $crate::Steps for Plugin {
+            fn manifest() -> $crate::__private::Manifest {
+                $(const {
+                    assert!(
+                        $($crate::__declares!(from $key) ||)* false,
+                        concat!("the step `", stringify!($function), "` needs `from`"),
+                    );
+                    assert!(
+                        $($crate::__declares!(to $key) ||)* false,
+                        concat!("the step `", stringify!($function), "` needs `to`"),
+                    );
+                })*
+                $crate::__private::Manifest {
+                    name: $name,
+                    version: [$($version,)? env!("CARGO_PKG_VERSION")][0],
+                    domains: vec![$($({
+                        let domain = $crate::__private::Domain::default();
+                        $(let domain = $crate::__set!(domain, $domain_key: $domain_value);)*
+                        ($domain, domain)
+                    }),*)?],
+                    steps: vec![$({
+                        let step = $crate::__private::Step::new(stringify!($function));
+                        $(let step = $crate::__set!(step, $key: $value);)*
+                        $crate::__describe!($kind, $function, step)
+                    }),*],
+                }
+            }
+
+            $(fn prepare(
+                parameters: &$crate::Parameters,
+            ) -> $crate::Result<Option<Box<dyn ::std::any::Any>>> {
+                Ok(Some(Box::new($prepare(parameters)?)))
+            })?
+
+            #[inline(always)]
+            fn migrate(
+                step: u32,
+                old: &[u8],
+                call: &mut $crate::Call<'_>,
+            ) -> $crate::Result<$crate::Outcome<Vec<u8>>> {
+                let index = 0;
+                $(
+                    if step == index {
+                        return $crate::__private::$kind::run($function, old, call);
+                    }
+                    let index = index + 1;
+                )*
+                let _ = (old, call);
+                Err($crate::__private::no_such_step(step, index))
+            }
+        }
+
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            type Component = $crate::__private::Component<Plugin>;
+            $crate::__private::bindings::export!(Component with_types_in $crate::__private::bindings);
+        };
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __declares {
+    (from from) => {
+        true
+    };
+    (to to) => {
+        true
+    };
+    ($wanted:ident $other:ident) => {
+        false
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __describe {
+    (plain, $function:path, $step:ident) => {
+        $crate::__private::plain::describe($function, $step)
+    };
+    ($kind:ident, $function:path, $step:ident) => {
+        $step
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __set {
+    ($step:ident, examples: [$({ $($key:ident: $value:tt),* $(,)? }),* $(,)?]) => {
+        $step.examples(vec![$({
+            let example = $crate::__private::Example::default();
+            $(let example = $crate::__set!(example, $key: $value);)*
+            example
+        }),*])
+    };
+    ($example:ident, old: $json:tt) => {
+        $example.old($crate::__private::json!($json))
+    };
+    ($example:ident, new: $json:tt) => {
+        $example.new($crate::__private::json!($json))
+    };
+    ($target:ident, $key:ident: [$($items:tt)*]) => {
+        $target.$key(&[$($items)*])
+    };
+    ($target:ident, $key:ident: ($value:expr)) => {
+        $target.$key($value)
+    };
+    ($target:ident, $key:ident: $value:tt) => {
+        $target.$key($value)
+    };
+}
