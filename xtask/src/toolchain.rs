@@ -1,0 +1,120 @@
+//! Finds or installs a Rust toolchain that can compile to WebAssembly.
+
+use std::env;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+pub const TARGET: &str = "wasm32-unknown-unknown";
+
+const CONDA_RUST: &str = "1.96.0";
+
+/// Behind some firewalls rustup waits for minutes; the download itself is about 20 MB.
+const RUSTUP_PATIENCE: Duration = Duration::from_secs(90);
+
+/// What an outer cargo or rustup sets, and would lead another toolchain back to theirs.
+const OUTER_TOOLCHAIN: [&str; 7] = [
+    "CARGO",
+    "RUSTC",
+    "RUSTC_WORKSPACE_WRAPPER",
+    "RUSTDOC",
+    "RUSTUP_TOOLCHAIN",
+    "LD_LIBRARY_PATH",
+    "DYLD_FALLBACK_LIBRARY_PATH",
+];
+
+/// The root of the repository.
+pub fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+/// A cargo that can build for [`TARGET`], installing one under `target/tools` if need be.
+pub fn wasm_cargo() -> Result<Command> {
+    let current_rustc = env::var_os("RUSTC").unwrap_or_else(|| "rustc".into());
+    let current_cargo = || Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    if has_target(&current_rustc) {
+        return Ok(current_cargo());
+    }
+    // An earlier run only installed this because rustup could not help, so it is not asked again.
+    let prefix = root().join("target/tools/rust");
+    let bin = conda_bin(&prefix);
+    let conda_rustc = bin.join("rustc").into_os_string();
+    if has_target(&conda_rustc) {
+        return cargo_in(&bin);
+    }
+    if add_with_rustup() && has_target(&current_rustc) {
+        return Ok(current_cargo());
+    }
+    if create_with_micromamba(&prefix) && has_target(&conda_rustc) {
+        return cargo_in(&bin);
+    }
+    bail!(
+        "no Rust toolchain here can build for {TARGET}: run `rustup target add {TARGET}`, or put \
+         micromamba on PATH so that one can be installed from conda-forge"
+    )
+}
+
+fn has_target(rustc: &OsString) -> bool {
+    Command::new(rustc)
+        .args(["--print", "target-libdir", "--target", TARGET])
+        .env_remove("LD_LIBRARY_PATH")
+        .output()
+        .is_ok_and(|output| Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir())
+}
+
+fn add_with_rustup() -> bool {
+    eprintln!("Trying to add the {TARGET} target with rustup");
+    let rustup = Command::new("rustup")
+        .args(["target", "add", TARGET])
+        .env("RUSTUP_MAX_RETRIES", "0")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
+    let Ok(mut rustup) = rustup else {
+        return false;
+    };
+    let deadline = Instant::now() + RUSTUP_PATIENCE;
+    while matches!(rustup.try_wait(), Ok(None)) && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(50));
+    }
+    // Killing fails only if it has already ended, which `wait` then reports.
+    let _ = rustup.kill();
+    rustup.wait().is_ok_and(|status| status.success())
+}
+
+fn create_with_micromamba(prefix: &Path) -> bool {
+    eprintln!("Trying to install Rust {CONDA_RUST} from conda-forge with micromamba");
+    Command::new("micromamba")
+        .args(["create", "--yes", "--quiet", "--channel", "conda-forge"])
+        .arg("--prefix")
+        .arg(prefix)
+        .arg(format!("rust={CONDA_RUST}"))
+        .arg(format!("rust-std-{TARGET}={CONDA_RUST}"))
+        .stdin(Stdio::null())
+        .stdout(io::stderr())
+        .status()
+        .is_ok_and(|status| status.success())
+}
+
+fn conda_bin(prefix: &Path) -> PathBuf {
+    prefix.join(if cfg!(windows) { "Library/bin" } else { "bin" })
+}
+
+fn cargo_in(bin: &Path) -> Result<Command> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths([bin.to_owned()].into_iter().chain(env::split_paths(&path)))
+        .with_context(|| format!("cannot put {} on PATH", bin.display()))?;
+    let mut cargo = Command::new(bin.join("cargo"));
+    for variable in OUTER_TOOLCHAIN {
+        cargo.env_remove(variable);
+    }
+    cargo.env("PATH", path);
+    Ok(cargo)
+}
