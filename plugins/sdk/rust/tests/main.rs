@@ -1,1 +1,9 @@
+//! The SDK's tests, in one binary.
 
+mod editing;
+mod generate;
+mod plugin;
+mod properties;
+mod serde_types;
+mod splicing;
+mod typed;

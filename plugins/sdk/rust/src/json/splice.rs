@@ -7,71 +7,79 @@ use super::error::Error;
 use super::escape;
 use super::path::Key;
 use super::pointer::Pointer;
-use super::scan::{self, Next};
+use super::scan::{self, MAX_DEPTH, Next};
 use super::value::Value;
 
 /// Validates the whole of `text` and returns the span of the value at `pointer`, if there is one.
 /// It allocates nothing unless it fails.
 pub fn find(text: &[u8], pointer: &Pointer) -> Result<Option<Range<usize>>, Error> {
-    let mut found = None;
-    search(text, scan::start(text), 0, pointer.tokens(), &mut found)
-        .and_then(|end| scan::finish(text, end))
-        .map_err(|error| error.in_lines_of(text))?;
-    Ok(found)
+    search(text, pointer.tokens()).map_err(|error| error.in_lines_of(text))
 }
 
-/// Scans the value at `start`. It recurses only along the pointer, and within the nesting limit.
-fn search(
-    text: &[u8],
-    start: usize,
-    depth: usize,
-    tokens: &[String],
-    found: &mut Option<Range<usize>>,
-) -> Result<usize, Error> {
-    let Some((token, deeper)) = tokens.split_first() else {
-        let end = scan::value(text, start, depth)?;
-        *found = Some(start..end);
-        return Ok(end);
+/// Goes down along the pointer, then finishes each container on the way back up.
+fn search(text: &[u8], tokens: &[String]) -> Result<Option<Range<usize>>, Error> {
+    // One bit for each container that has been entered, set for an object.
+    let mut objects = [0u64; MAX_DEPTH / 64];
+    let mut depth = 0;
+    let mut start = scan::start(text);
+    let (found, mut end) = loop {
+        let (Some(token), bracket @ (b'{' | b'[')) = (tokens.get(depth), scan::byte(text, start))
+        else {
+            let end = scan::value(text, start, depth)?;
+            break ((depth == tokens.len()).then_some(start..end), end);
+        };
+        let next = if bracket == b'{' {
+            let first = scan::first(text, start, b'}', depth)?;
+            objects[depth / 64] |= 1 << (depth % 64);
+            seek_member(text, first, depth, token)?
+        } else {
+            let first = scan::first(text, start, b']', depth)?;
+            seek_item(text, first, depth, Key::Name(token).index(usize::MAX))?
+        };
+        match next {
+            Next::Entry(value) => (start, depth) = (value, depth + 1),
+            Next::End(end) => break (None, end),
+        }
     };
-    match scan::byte(text, start) {
-        b'{' => {
-            let mut seen = false;
-            let mut next = scan::first(text, start, b'}', depth)?;
-            loop {
-                let at = match next {
-                    Next::Entry(at) => at,
-                    Next::End(end) => return Ok(end),
-                };
-                let name = scan::name(text, at)?;
-                let end = if !escape::means(&text[at + 1..name.end - 1], name.escaped, token) {
-                    scan::value(text, name.value, depth + 1)?
-                } else if seen {
-                    return Err(Error::repeated(token).at(start));
-                } else {
-                    seen = true;
-                    search(text, name.value, depth + 1, deeper, found)?
-                };
-                next = scan::next(text, end, b'}')?;
-            }
-        }
-        b'[' => {
-            let wanted = Key::Name(token).index(usize::MAX);
-            let mut index = 0;
-            let mut next = scan::first(text, start, b']', depth)?;
-            loop {
-                let end = match next {
-                    Next::Entry(at) if wanted == Some(index) => {
-                        search(text, at, depth + 1, deeper, found)?
-                    }
-                    Next::Entry(at) => scan::value(text, at, depth + 1)?,
-                    Next::End(end) => return Ok(end),
-                };
-                index += 1;
-                next = scan::next(text, end, b']')?;
-            }
-        }
-        _ => scan::value(text, start, depth),
+    for (depth, token) in tokens[..depth].iter().enumerate().rev() {
+        let next = if objects[depth / 64] >> (depth % 64) & 1 == 1 {
+            seek_member(text, scan::next(text, end, b'}')?, depth, token)?
+        } else {
+            seek_item(text, scan::next(text, end, b']')?, depth, None)?
+        };
+        end = match next {
+            Next::Entry(again) => return Err(Error::repeated(token).at(again)),
+            Next::End(end) => end,
+        };
     }
+    scan::finish(text, end).map(|()| found)
+}
+
+/// Scans on to the value of the next member with this name, or else to the object's end.
+#[inline(always)]
+fn seek_member(text: &[u8], mut next: Next, depth: usize, wanted: &str) -> Result<Next, Error> {
+    while let Next::Entry(at) = next {
+        let name = scan::name(text, at)?;
+        if escape::means(&text[at + 1..name.end - 1], name.escaped, wanted) {
+            return Ok(Next::Entry(name.value));
+        }
+        next = scan::next(text, scan::value(text, name.value, depth + 1)?, b'}')?;
+    }
+    Ok(next)
+}
+
+/// Scans past `skip` items, or else to the array's end.
+fn seek_item(
+    text: &[u8],
+    mut next: Next,
+    depth: usize,
+    skip: Option<usize>,
+) -> Result<Next, Error> {
+    for _ in 0..skip.unwrap_or(usize::MAX) {
+        let Next::Entry(at) = next else { break };
+        next = scan::next(text, scan::value(text, at, depth + 1)?, b']')?;
+    }
+    Ok(next)
 }
 
 /// Appends `text` to `out` with the JSON `value` at `pointer`.
