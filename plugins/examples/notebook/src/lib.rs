@@ -41,15 +41,17 @@ upcaster_sdk::plugin! {
                 old: {
                     "metadata": {},
                     "nbformat": 3,
-                    "worksheets": [{"cells": [{"cell_type": "heading", "level": 2, "source": "Hi"}]}]
+                    "worksheets": [{
+                        "cells": [{"cell_type": "heading", "level": 2, "source": "Hi"}]
+                    }]
                 },
                 new: {
                     "metadata": {},
                     "nbformat": 4,
                     "nbformat_minor": 5,
-                    "cells": [
-                        {"cell_type": "markdown", "id": "cell-0", "metadata": {}, "source": ["## Hi"]}
-                    ]
+                    "cells": [{
+                        "cell_type": "markdown", "id": "cell-0", "metadata": {}, "source": ["## Hi"]
+                    }]
                 },
             }],
         },

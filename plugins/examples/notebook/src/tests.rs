@@ -1,3 +1,4 @@
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -17,7 +18,8 @@ fn reference(folder: &str) -> Option<Vec<PathBuf>> {
     let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared/data/nbformat");
     let Ok(entries) = fs::read_dir(data.join(folder)) else {
         assert!(env::var_os("CI").is_none(), "{} is absent", data.display());
-        eprintln!("skipped: {} is absent", data.display());
+        // Unlike `eprintln!`, this is not captured by the test harness.
+        writeln!(io::stderr(), "skipped: {} is absent", data.display()).unwrap();
         return None;
     };
     Some(entries.map(|entry| entry.unwrap().path()).collect())

@@ -95,7 +95,7 @@ impl<'a> Call<'a> {
         let state = self.prepared.state.as_deref();
         state.and_then(<dyn Any>::downcast_ref).ok_or_else(|| {
             let wanted = type_name::<T>();
-            format!("no {wanted} was prepared: name a function that returns one as `prepare` in `plugin!`").into()
+            format!("no {wanted} was prepared: return one from the plugin's `prepare`").into()
         })
     }
 

@@ -144,8 +144,9 @@ macro_rules! plugin {
 
         #[cfg(target_arch = "wasm32")]
         const _: () = {
+            use $crate::__private::bindings;
             type Component = $crate::__private::Component<Plugin>;
-            $crate::__private::bindings::export!(Component with_types_in $crate::__private::bindings);
+            bindings::export!(Component with_types_in bindings);
         };
     };
 }

@@ -1,7 +1,7 @@
 //! `Document`: layout, errors and limits.
 
 use serde_json::json;
-use upcaster_sdk::json::{Document, Error, MAX_DEPTH, Value};
+use upcaster_sdk::json::{Document, Error, MAX_DEPTH, Pointer, Value};
 
 fn edited<T>(text: &str, edit: impl FnOnce(&mut Document) -> Result<T, Error>) -> String {
     let mut document = Document::parse(text.as_bytes()).unwrap();
@@ -151,6 +151,8 @@ fn nesting_is_limited() {
         let error = Document::parse(text.as_bytes()).unwrap_err();
         assert!(error.to_string().contains("limit of 512"), "{error}");
     }
+    let innermost = Pointer::parse(&"/0/a".repeat(MAX_DEPTH / 2)).unwrap();
+    assert!(edited(&deepest, |d| d.set(innermost, 1)) == deepest.replace('0', "1"));
     let crossed = deepest.replacen("}]", "]}", 1);
     assert!(Value::parse(crossed.as_bytes()).is_err());
 }

@@ -1,5 +1,6 @@
 //! The editor against serde_json, on generated, damaged and published texts.
 
+use std::io::{self, Write};
 use std::path::Path;
 use std::{env, fs};
 
@@ -77,7 +78,9 @@ fn texts_that_every_parser_must_accept_pass_through() {
     let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared/data/json-accept");
     let Ok(entries) = fs::read_dir(&data) else {
         assert!(env::var_os("CI").is_none(), "{} is absent", data.display());
-        return eprintln!("skipped: {} is absent", data.display());
+        // Unlike `eprintln!`, this is not captured by the test harness.
+        writeln!(io::stderr(), "skipped: {} is absent", data.display()).unwrap();
+        return;
     };
     let mut count = 0;
     for path in entries.map(|entry| entry.unwrap().path()) {

@@ -78,3 +78,16 @@ fn values_that_do_not_fit_are_errors() {
     );
     assert_eq!(value("-0").read::<u8>().unwrap(), 0);
 }
+
+#[test]
+fn strings_of_every_length_are_escaped_wherever_needed() {
+    for len in 0..60 {
+        for special in ["", "\"", "\\", "\0", "é"] {
+            for at in 0..=len {
+                let text = format!("{}{special}{}", "a".repeat(at), "z".repeat(len - at));
+                let value = (&text).into_value().unwrap();
+                assert_eq!(value.to_json().unwrap(), serde_json::to_vec(&text).unwrap());
+            }
+        }
+    }
+}

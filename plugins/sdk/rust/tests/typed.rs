@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use upcaster_sdk::json::MAX_DEPTH;
 use upcaster_sdk::testing::Runner;
 use upcaster_sdk::{Call, Result};
 
@@ -257,4 +258,14 @@ fn the_result_always_means_what_the_step_returned() {
         );
         assert!(edits > 0 || !migrated.changed, "{old}");
     }
+}
+
+#[test]
+fn the_deepest_record_can_be_merged() {
+    let run = step!(Value => Value, |mut value| {
+        *value.pointer_mut(&"/a".repeat(MAX_DEPTH)).unwrap() = 1.into();
+        value
+    });
+    let old = r#"{"a": "#.repeat(MAX_DEPTH) + "0" + &"}".repeat(MAX_DEPTH);
+    assert!(run(&old).unwrap() == old.replace('0', "1"));
 }

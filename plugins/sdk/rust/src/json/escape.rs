@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::error::Error;
+use super::words;
 
 /// Calls `emit` with each piece of the text between a string's quotes, unescaped. JSON allows half
 /// a surrogate pair, which becomes bytes that are not UTF-8 and so equal no Rust string.
@@ -59,7 +60,8 @@ pub(super) fn to_lossy(inside: &[u8], escaped: bool) -> Cow<'_, str> {
             .into_owned()
             .into()
     } else {
-        String::from_utf8_lossy(inside)
+        // The scanner has checked it, and this is the faster way to say so.
+        str::from_utf8(inside).unwrap_or_default().into()
     }
 }
 
@@ -69,7 +71,7 @@ pub(super) fn means(inside: &[u8], escaped: bool, wanted: &str) -> bool {
     if escaped {
         escaped_means(inside, wanted)
     } else {
-        inside == wanted.as_bytes()
+        words::equal(inside, wanted.as_bytes())
     }
 }
 

@@ -25,6 +25,7 @@ pub(crate) mod read;
 pub(crate) mod scan;
 mod splice;
 mod value;
+pub(crate) mod words;
 pub(crate) mod write;
 
 pub use self::document::Document;

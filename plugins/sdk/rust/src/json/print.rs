@@ -17,7 +17,7 @@ pub(super) fn print(value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), Error> {
         source: &[],
         pending: 0..0,
     };
-    printer.value(value, Layout::COMPACT, 0)?;
+    printer.value(value, &Layout::COMPACT, 0)?;
     printer.out();
     Ok(())
 }
@@ -30,7 +30,7 @@ struct Printer<'t, 'o> {
 }
 
 impl<'t> Printer<'t, '_> {
-    #[inline]
+    #[inline(always)]
     fn copy(&mut self, source: &'t [u8], span: Range<usize>) {
         if span.start == self.pending.end && ptr::eq(source, self.source) {
             self.pending.end = span.end;
@@ -42,6 +42,7 @@ impl<'t> Printer<'t, '_> {
     }
 
     /// The output, brought up to date.
+    #[inline(never)]
     fn out(&mut self) -> &mut Vec<u8> {
         if !self.pending.is_empty() {
             let pending = &self.source[self.pending.clone()];
@@ -52,11 +53,11 @@ impl<'t> Printer<'t, '_> {
     }
 
     /// `layout` is what the value gets if it has none of its own.
-    #[inline]
+    #[inline(always)]
     fn value(
         &mut self,
         value: &'t Value<'_>,
-        layout: Layout<'t>,
+        layout: &Layout<'t>,
         depth: usize,
     ) -> Result<(), Error> {
         match (value.edited(), &value.text.buffer) {
@@ -67,11 +68,12 @@ impl<'t> Printer<'t, '_> {
         Ok(())
     }
 
+    #[inline(never)]
     fn container(
         &mut self,
         value: &'t Value<'_>,
         container: &'t Container<'_>,
-        layout: Layout<'t>,
+        layout: &Layout<'t>,
         depth: usize,
     ) -> Result<(), Error> {
         if depth >= MAX_DEPTH {
@@ -82,7 +84,7 @@ impl<'t> Printer<'t, '_> {
         let was_empty = gaps.open.end + 1 == span.end;
         let keeps_gaps = parsed && was_empty == (container.len() == 0);
         let layout = match (parsed, was_empty) {
-            (false, _) => layout,
+            (false, _) => *layout,
             (true, true) => layout.observe_empty(&text[gaps.open.clone()]),
             (true, false) => layout.observe(text, gaps),
         };
@@ -106,7 +108,7 @@ impl<'t> Printer<'t, '_> {
             Entries::Items(items) => {
                 for item in items.iter() {
                     separate(self, &item.separator);
-                    self.value(&item.value, inner, depth + 1)?;
+                    self.value(&item.value, &inner, depth + 1)?;
                 }
             }
             Entries::Members(members) => {
@@ -123,7 +125,7 @@ impl<'t> Printer<'t, '_> {
                     } else {
                         self.out().extend_from_slice(layout.colon);
                     }
-                    self.value(&member.entry.value, inner, depth + 1)?;
+                    self.value(&member.entry.value, &inner, depth + 1)?;
                 }
             }
         }

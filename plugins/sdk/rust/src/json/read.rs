@@ -176,7 +176,9 @@ macro_rules! integers {
 
 /// Methods that expect a value starting with `$first`, and otherwise let the visitor decide.
 macro_rules! expecting {
-    ($($method:ident($($unused:ty),*): $first:pat => |$reader:ident, $visitor:ident| $read:expr;)*) => {$(
+    ($(
+        $method:ident($($unused:ty),*): $first:pat => |$reader:ident, $visitor:ident| $read:expr;
+    )*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, $(_: $unused,)* $visitor: V) -> Result<V::Value, Error> {
             let $reader = self;

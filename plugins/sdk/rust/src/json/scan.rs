@@ -4,14 +4,12 @@
 use std::ops::Range;
 
 use super::error::Error;
+use super::words;
 
 /// The deepest nesting of arrays and objects that is accepted.
 pub const MAX_DEPTH: usize = 512;
 
 pub(super) const BOM: &[u8] = b"\xEF\xBB\xBF";
-
-const ONES: u64 = u64::from_le_bytes([0x01; 8]);
-const HIGH_BITS: u64 = u64::from_le_bytes([0x80; 8]);
 
 #[cold]
 pub(super) fn expected(what: &str, text: &[u8], at: usize) -> Error {
@@ -83,22 +81,10 @@ pub(super) fn whole(text: &[u8]) -> Result<Range<usize>, Error> {
 #[inline(always)]
 pub(super) fn plain_run<const ASCII: bool>(text: &[u8], mut at: usize) -> usize {
     while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk) {
-        // A subtraction sets the high bit of each byte that it wraps. Its borrow can only set
-        // bits in later bytes, so the lowest bit is always a true hit.
-        let word = u64::from_le_bytes(*chunk);
-        let wrapped = (word ^ (ONES * b'"' as u64)).wrapping_sub(ONES)
-            | (word ^ (ONES * b'\\' as u64)).wrapping_sub(ONES)
-            | word.wrapping_sub(ONES * b' ' as u64);
-        let hits = HIGH_BITS
-            & if ASCII {
-                wrapped | word
-            } else {
-                wrapped & !word
-            };
-        if hits != 0 {
-            return at + hits.trailing_zeros() as usize / 8;
+        match words::first_special::<ASCII>(u64::from_le_bytes(*chunk)) {
+            8 => at += 8,
+            index => return at + index,
         }
-        at += 8;
     }
     while is_plain(byte(text, at)) && (!ASCII || byte(text, at).is_ascii()) {
         at += 1;

@@ -5,15 +5,21 @@ use serde::Serialize;
 use serde::ser;
 
 use super::error::Error;
-use super::scan;
+use super::{scan, words};
 
 /// With some features, serde_json's own types write themselves as structs with such a name, whose
 /// one field is JSON text.
 const VERBATIM: &str = "$serde_json::private::";
 
+/// Up to this length, a string is copied a word at a time.
+const SHORT_STRING: usize = 48;
+
 /// Where the text goes.
 pub(crate) trait Sink {
     fn put(&mut self, bytes: &[u8]);
+
+    /// Puts the low `len` bytes of a little-endian word, whose other bytes are zero.
+    fn put_word(&mut self, word: u64, len: usize);
 
     /// How many bytes have been put.
     fn offset(&self) -> usize;
@@ -29,6 +35,13 @@ impl Sink for Vec<u8> {
     }
 
     #[inline(always)]
+    fn put_word(&mut self, word: u64, len: usize) {
+        let end = self.len() + len;
+        self.extend_from_slice(&word.to_le_bytes());
+        self.truncate(end);
+    }
+
+    #[inline(always)]
     fn offset(&self) -> usize {
         self.len()
     }
@@ -39,10 +52,24 @@ pub(crate) fn to_sink<T: Serialize + ?Sized>(value: &T, sink: &mut impl Sink) ->
     value.serialize(Writer(sink))
 }
 
-#[inline]
 pub(crate) fn string(text: &str, sink: &mut impl Sink) {
     let mut rest = text.as_bytes();
     sink.put(b"\"");
+    while rest.len() <= SHORT_STRING {
+        let word = words::load(rest);
+        match words::first_special::<false>(word) {
+            8 => sink.put_word(word, 8),
+            // The padding has been reached, and the closing quote takes its place.
+            len if len == rest.len() => return sink.put_word(word | 0x22 << (8 * len), len + 1),
+            _ => break,
+        }
+        rest = &rest[8..];
+    }
+    rest_of_string(rest, sink);
+}
+
+#[inline(never)]
+fn rest_of_string(mut rest: &[u8], sink: &mut impl Sink) {
     loop {
         let (plain, special) = rest.split_at(scan::plain_run::<false>(rest, 0));
         sink.put(plain);
@@ -77,6 +104,15 @@ impl<'s, S: Sink> Writer<'s, S> {
         Ok(())
     }
 
+    #[inline(always)]
+    fn number(self, text: &[u8]) -> Result<(), Error> {
+        match text.len() {
+            len @ ..=8 => self.0.put_word(words::load(text), len),
+            _ => self.0.put(text),
+        }
+        Ok(())
+    }
+
     /// The shortest text that reads back as the same float.
     fn float<F: Serialize + Into<f64> + Copy>(self, value: F) -> Result<(), Error> {
         if !value.into().is_finite() {
@@ -87,7 +123,7 @@ impl<'s, S: Sink> Writer<'s, S> {
         let mut free = &mut buffer[..];
         serde_json::to_writer(&mut free, &value).map_err(Error::new)?;
         let unused = free.len();
-        self.put(&buffer[..buffer.len() - unused])
+        self.number(&buffer[..buffer.len() - unused])
     }
 
     #[inline(always)]
@@ -115,7 +151,7 @@ macro_rules! integers {
     ($($method:ident $type:ty)*) => {$(
         #[inline]
         fn $method(self, value: $type) -> Result<(), Error> {
-            self.put(itoa::Buffer::new().format(value).as_bytes())
+            self.number(itoa::Buffer::new().format(value).as_bytes())
         }
     )*};
 }
@@ -272,6 +308,28 @@ impl<S: Sink> Compound<'_, S> {
         self.count += 1;
     }
 
+    /// Inlined, so that with a constant name this is a store or two of constants.
+    #[inline(always)]
+    fn field_name(&mut self, name: &'static str) {
+        let len = name.len();
+        let is_plain = |part: &[u8]| words::first_special::<false>(words::load(part)) == part.len();
+        let (head, tail) = name.as_bytes().split_at(len.min(8));
+        if len > 16 || !is_plain(head) || !is_plain(tail) {
+            self.separate();
+            string(name, self.sink);
+            return self.sink.put(b":");
+        }
+        let mut text = [b'"'; 20];
+        text[0] = b',';
+        text[2..len + 2].copy_from_slice(name.as_bytes());
+        text[len + 3] = b':';
+        match self.count {
+            0 => self.sink.put(&text[1..len + 4]),
+            _ => self.sink.put(&text[..len + 4]),
+        }
+        self.count += 1;
+    }
+
     #[inline(always)]
     fn close(self) -> Result<(), Error> {
         Writer(self.sink).put(self.close)
@@ -311,7 +369,6 @@ macro_rules! structs {
             type Ok = ();
             type Error = Error;
 
-            // Inlined so that the name is a constant: its checks fold away, and it is stored whole.
             #[inline(always)]
             fn serialize_field<T: Serialize + ?Sized>(
                 &mut self,
@@ -321,19 +378,7 @@ macro_rules! structs {
                 if name.starts_with(VERBATIM) {
                     return verbatim(value, self.sink);
                 }
-                if name.bytes().all(scan::is_plain) {
-                    match self.count {
-                        0 => self.sink.put(b"\""),
-                        _ => self.sink.put(b",\""),
-                    }
-                    self.count += 1;
-                    self.sink.put(name.as_bytes());
-                    self.sink.put(b"\":");
-                } else {
-                    self.separate();
-                    string(name, self.sink);
-                    self.sink.put(b":");
-                }
+                self.field_name(name);
                 to_sink(value, self.sink).map_err(|error| error.under(super::Key::Name(name)))
             }
 

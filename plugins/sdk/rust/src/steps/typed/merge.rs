@@ -13,8 +13,8 @@ use crate::{Error, Result};
 
 pub fn merge(old: &[u8], reading: &Reading, base: &Writing, new: &Writing) -> Result<Vec<u8>> {
     let mut document = Document::parse(old)?;
-    let old_root = Value::parse(old)?;
-    let (base_root, new_root) = (Value::parse(&base.text)?, Value::parse(&new.text)?);
+    let old_root = Value::clone(&document);
+    let (base_root, new_root) = (Document::parse(&base.text)?, Document::parse(&new.text)?);
     let mut merge = Merge {
         root: &old_root,
         reading,
@@ -109,8 +109,11 @@ impl<'v, 'a> Merge<'v, 'a> {
         let mut out = old.unopened();
         let mut removed = Vec::new();
         let mut siblings = None;
+        let mut shared = 0;
         for (name, member) in old.members()? {
-            let merged = match (base.find(&name)?, new.find(&name)?) {
+            let after = new.find(&name)?;
+            shared += usize::from(after.is_some());
+            let merged = match (base.find(&name)?, after) {
                 (_, after) if self.is_unnamed(&name, member, Some(base))? => {
                     self.unnamed_member(old, base, member, after)?
                 }
@@ -142,7 +145,7 @@ impl<'v, 'a> Merge<'v, 'a> {
                 out.set(&name, merged)?;
             }
         }
-        self.add_members(&mut out, old, new, removed.is_empty())?;
+        self.add_members(&mut out, old, new, shared, removed.is_empty())?;
         for name in removed {
             out.remove(name)?;
         }
@@ -156,12 +159,9 @@ impl<'v, 'a> Merge<'v, 'a> {
         out: &mut Value<'a>,
         old: &'v Value<'a>,
         new: &'v Value<'a>,
+        mut shared_left: usize,
         append: bool,
     ) -> Result<()> {
-        let mut shared_left = 0;
-        for (name, _) in new.members()? {
-            shared_left += usize::from(old.has(name)?);
-        }
         let mut previous = None;
         for (name, member) in new.members()? {
             if old.has(&name)? {

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use self::traces::{Reading, Writing};
 use super::Function;
-use crate::json::read;
 use crate::json::write::{self, Sink};
+use crate::json::{read, words};
 use crate::{Call, Outcome, Result};
 
 super::returned!(Serialize);
@@ -30,11 +30,12 @@ pub fn run<'a, Old: Deserialize<'a> + Serialize, R: Returned, Shape>(
     call: &mut Call<'_>,
 ) -> Result<Outcome<Vec<u8>>> {
     let value: Old = read::from_slice(old, &mut ()).map_err(|error| error.in_lines_of(old))?;
-    let mut echo = Echo { rest: Some(old) };
+    let mut echo = Echo { text: old, at: 0 };
     write::to_sink(&value, &mut echo)?;
-    let base = match echo.rest {
-        Some([]) => None,
-        _ => Some(Writing::of(&value, old.len())?),
+    let base = if echo.at == old.len() {
+        None
+    } else {
+        Some(Writing::of(&value, old.len())?)
     };
     let outcome = function.call(value, call)?.into_outcome();
     outcome.and_then(|value| {
@@ -65,18 +66,34 @@ fn merge_with_old<'a, Old: Deserialize<'a>>(
 
 /// Compares what is written with a text, and stores nothing.
 struct Echo<'a> {
-    /// `None` after a difference.
-    rest: Option<&'a [u8]>,
+    text: &'a [u8],
+    /// Past the end after a difference.
+    at: usize,
+}
+
+impl Echo<'_> {
+    #[inline(always)]
+    fn advance(&mut self, len: usize, matches: impl FnOnce(&[u8]) -> bool) {
+        self.at = match self.text.get(self.at..).and_then(|rest| rest.get(..len)) {
+            Some(next) if matches(next) => self.at + len,
+            _ => usize::MAX,
+        };
+    }
 }
 
 impl Sink for Echo<'_> {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
-        self.rest = self.rest.and_then(|rest| rest.strip_prefix(bytes));
+        self.advance(bytes.len(), |next| words::equal(bytes, next));
+    }
+
+    #[inline(always)]
+    fn put_word(&mut self, word: u64, len: usize) {
+        self.advance(len, |next| words::load(next) == word);
     }
 
     #[inline(always)]
     fn offset(&self) -> usize {
-        0
+        self.at
     }
 }

@@ -2,6 +2,7 @@
 //! declares its fields in another order.
 
 use crate::json::scan::{self, byte};
+use crate::json::words;
 
 /// Each added or removed member costs a search of its object. Beyond this many, merging is faster.
 const MAX_SEARCHES: u32 = 16;
@@ -23,6 +24,7 @@ struct Walk<'t> {
     searches: u32,
 }
 
+#[inline(always)]
 fn value_end(text: &[u8], at: usize) -> Option<usize> {
     scan::value(text, at, 0).ok()
 }
@@ -54,10 +56,16 @@ fn container_end(text: &[u8], mut at: usize, close: u8) -> Option<usize> {
 }
 
 fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
-    let whole = 8 * words.take_while(|(a, b)| a == b).count();
-    let bytes = a[whole..].iter().zip(&b[whole..]);
-    whole + bytes.take_while(|(a, b)| a == b).count()
+    let mut at = 0;
+    loop {
+        let (a, b) = (&a[at..], &b[at..]);
+        // Valid JSON holds no zero byte, so padding differs from any text.
+        let difference = words::load(a) ^ words::load(b);
+        if difference != 0 || a.len() <= 8 {
+            return at + a.len().min(difference.trailing_zeros() as usize / 8);
+        }
+        at += 8;
+    }
 }
 
 impl Walk<'_> {
@@ -106,13 +114,17 @@ impl Walk<'_> {
     ) -> Option<(usize, usize)> {
         let (old, new) = (self.old, self.new);
         let name = new.get(b..value_start(new, b, close)?)?;
-        if !old.get(a..)?.starts_with(name) {
+        let is_at = |at| {
+            old.get(at..at + name.len())
+                .is_some_and(|text| words::equal(text, name))
+        };
+        if !is_at(a) {
             self.searches += 1;
             if self.searches > MAX_SEARCHES {
                 return None;
             }
             let mut at = first;
-            while !old.get(at..)?.starts_with(name) {
+            while !is_at(at) {
                 if byte(old, at) == close {
                     return Some((a, next_entry(new, b, close)?));
                 }
@@ -122,5 +134,40 @@ impl Walk<'_> {
         }
         let (a, b) = self.values(a + name.len(), b + name.len())?;
         Some((after_comma(old, a), after_comma(new, b)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn object(random: &mut fastrand::Rng, names: &[char]) -> String {
+        let values = ["1", "12", r#""a,}""#, "[]", r#"[{"a":1},2]"#, r#"{"a":{}}"#];
+        let member = |name| format!(r#""{name}":{}"#, values[random.usize(..values.len())]);
+        format!(
+            "{{{}}}",
+            names.iter().map(member).collect::<Vec<_>>().join(",")
+        )
+    }
+
+    #[test]
+    fn it_notices_exactly_the_reorderings() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let [old, new] = [(); 2].map(|()| {
+                let mut names = ['a', 'b', 'c', 'd', 'e'];
+                names.swap(random.usize(..5), random.usize(..5));
+                names
+                    .into_iter()
+                    .filter(|_| random.u8(..4) > 0)
+                    .collect::<Vec<_>>()
+            });
+            let old_shared = old.iter().filter(|name| new.contains(name));
+            let kept = old_shared.eq(new.iter().filter(|name| old.contains(name)));
+            let (old, new) = (object(&mut random, &old), object(&mut random, &new));
+            assert_eq!(is_kept(old.as_bytes(), new.as_bytes()), kept, "{old} {new}");
+            let nested = |text| format!(r#"{{"k":0,"o":[{text}]}}"#).into_bytes();
+            assert_eq!(is_kept(&nested(&old), &nested(&new)), kept, "{old} {new}");
+        }
     }
 }

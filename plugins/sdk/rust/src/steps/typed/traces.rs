@@ -57,6 +57,11 @@ impl Sink for Writing {
     }
 
     #[inline(always)]
+    fn put_word(&mut self, word: u64, len: usize) {
+        self.text.put_word(word, len);
+    }
+
+    #[inline(always)]
     fn offset(&self) -> usize {
         self.text.len()
     }

@@ -1,0 +1,49 @@
+//! Short byte strings as 64-bit words. In WebAssembly `memcmp` goes byte by byte and `memcpy`
+//! leaves the sandbox, so for names and short values these are several times faster.
+
+const ONES: u64 = u64::from_le_bytes([0x01; 8]);
+const HIGH_BITS: u64 = u64::from_le_bytes([0x80; 8]);
+
+/// Up to eight bytes as a little-endian word, padded with zeros.
+#[inline(always)]
+pub(crate) fn load(bytes: &[u8]) -> u64 {
+    let len = bytes.len();
+    if let Some(word) = bytes.first_chunk() {
+        u64::from_le_bytes(*word)
+    } else if let (Some(low), Some(high)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        let [low, high] = [low, high].map(|half| u64::from(u32::from_le_bytes(*half)));
+        low | high << (8 * (len - 4))
+    } else if len > 0 {
+        let byte = |at: usize| u64::from(bytes[at]) << (8 * at);
+        byte(0) | byte(len / 2) | byte(len - 1)
+    } else {
+        0
+    }
+}
+
+#[inline(always)]
+pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
+    match a.len() {
+        len if len != b.len() => false,
+        ..=8 => load(a) == load(b),
+        len @ ..=16 => load(a) == load(b) && load(&a[len - 8..]) == load(&b[len - 8..]),
+        _ => a == b,
+    }
+}
+
+/// The index of the first quote, backslash or control character, or 8. With `ASCII`, a byte that
+/// is not ASCII counts too.
+#[inline(always)]
+pub(super) fn first_special<const ASCII: bool>(word: u64) -> usize {
+    // A subtraction sets the high bit of each byte that it wraps. Its borrow can only set bits in
+    // later bytes, so the lowest bit is always a true hit.
+    let wrapped = (word ^ (ONES * b'"' as u64)).wrapping_sub(ONES)
+        | (word ^ (ONES * b'\\' as u64)).wrapping_sub(ONES)
+        | word.wrapping_sub(ONES * b' ' as u64);
+    let hits = if ASCII {
+        wrapped | word
+    } else {
+        wrapped & !word
+    };
+    (hits & HIGH_BITS).trailing_zeros() as usize / 8
+}
