@@ -1,1 +1,81 @@
+//! Carries stored records from the version that they are in to the one that an application
+//! expects, through a chain of sandboxed WebAssembly functions, all or nothing.
+//!
+//! ```no_run
+//! # #[cfg(feature = "sqlite")]
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use upcaster::{Migrator, SqliteStore};
+//!
+//! let mut connection = rusqlite::Connection::open("game.db")?;
+//! let migrator = Migrator::builder().plugins("migrations").build()?;
+//!
+//! // At start-up: every row, in one transaction.
+//! migrator.migrate("player", &mut SqliteStore::new(&mut connection, "players", "doc"))?;
+//!
+//! // Or on read: one record.
+//! let record = migrator.upcast("player", 1, br#"{"name":"Ada Lovelace","health":75}"#)?;
+//! # Ok(())
+//! # }
+//! # #[cfg(not(feature = "sqlite"))]
+//! # fn main() {}
+//! ```
+//!
+//! [`Migrator`] works on stores that you give it, and [`Project`] on those of an `upcaster.toml`.
+//! The library prints nothing and installs no handler for Ctrl-C.
 
+#![deny(missing_docs)]
+
+mod batch;
+mod cancel;
+mod edit;
+mod engine;
+mod error;
+mod history;
+mod limits;
+mod locate;
+mod manifest;
+mod migrator;
+mod originals;
+mod os;
+mod pipe;
+mod pipeline;
+mod plan;
+mod plugin;
+mod progress;
+mod project;
+mod registry;
+mod report;
+mod resolve;
+mod route;
+mod run;
+mod sandbox;
+mod sanity;
+pub mod store;
+mod survey;
+mod text;
+mod upcast;
+mod version;
+
+pub use crate::cancel::Cancellation;
+pub use crate::engine::Origin;
+pub use crate::error::{Error, ErrorKind, Result};
+pub use crate::history::{Action, Attempt};
+pub use crate::limits::{Bytes, Limits};
+pub use crate::locate::VersionField;
+pub use crate::migrator::{Migrator, MigratorBuilder, PluginInfo};
+pub use crate::plan::{Plan, PlannedHop, StepInfo, StorePlan, VersionPlan};
+pub use crate::progress::Progress;
+pub use crate::project::{DomainVersion, Project, Request};
+pub use crate::report::{
+    Conflicts, Counts, Failure, FailureKind, Loss, LossCount, Report, RolledBack, Sample,
+    StoreReport,
+};
+pub use crate::run::retention::Pruned;
+pub use crate::run::{Job, Mode};
+pub use crate::sandbox::Isolation;
+pub use crate::store::files::{FileStore, Selection};
+#[cfg(feature = "sqlite")]
+pub use crate::store::sqlite::{SqliteStore, TriggerChoice};
+pub use crate::text::{Count, Printable};
+pub use crate::upcast::{Fate, Upcast};
+pub use crate::version::Version;

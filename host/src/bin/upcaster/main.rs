@@ -1,1 +1,109 @@
-fn main(){}
+//! The `upcaster` command. Each subcommand parses its arguments, calls the library and prints.
+
+mod history;
+mod init;
+mod inspect;
+mod migrate;
+mod options;
+mod pipe;
+mod plan;
+mod prune;
+mod rollback;
+mod show;
+mod stamp;
+mod status;
+mod terminal;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use upcaster::{Error, ErrorKind};
+
+use crate::terminal::Terminal;
+
+/// Migrates stored records through sandboxed WebAssembly plugins, all or nothing.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_STATUSES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+
+    /// The project file
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        default_value = "upcaster.toml"
+    )]
+    config: PathBuf,
+
+    /// Print the result, or the error, as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Init),
+    Status(status::Status),
+    Plan(plan::Plan),
+    Migrate(migrate::Migrate),
+    Stamp(stamp::Stamp),
+    History(history::History),
+    Rollback(rollback::Rollback),
+    Prune(prune::Prune),
+    Pipe(pipe::Pipe),
+    Inspect(inspect::Inspect),
+}
+
+const EXIT_STATUSES: &str = "\
+Exit status:
+  0  done, or nothing to do
+  1  the run failed, and no record changed
+  2  wrong usage or project file
+  3  refused before any write
+  4  partly done; run again to finish";
+
+/// The exit statuses, as the help lists them.
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Refused = 3,
+    PartlyDone = 4,
+}
+
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error.kind() {
+            ErrorKind::Usage(_) => Self::Usage,
+            ErrorKind::PartlyDone { .. } => Self::PartlyDone,
+            _ if error.is_refusal() => Self::Refused,
+            _ => Self::Failed,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let terminal = &mut Terminal::new(arguments.config, arguments.json);
+    let result = match arguments.command {
+        Command::Init(command) => command.run(terminal),
+        Command::Status(command) => command.run(terminal),
+        Command::Plan(command) => command.run(terminal),
+        Command::Migrate(command) => command.run(terminal),
+        Command::Stamp(command) => command.run(terminal),
+        Command::History(command) => command.run(terminal),
+        Command::Rollback(command) => command.run(terminal),
+        Command::Prune(command) => command.run(terminal),
+        Command::Pipe(command) => command.run(terminal),
+        Command::Inspect(command) => command.run(terminal),
+    };
+    let exit = result.unwrap_or_else(|error| {
+        terminal.fail(&error);
+        Exit::from(&error)
+    });
+    ExitCode::from(exit as u8)
+}

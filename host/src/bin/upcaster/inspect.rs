@@ -1,0 +1,69 @@
+use std::path::PathBuf;
+
+use upcaster::{Bytes, Isolation, Migrator, PluginInfo, Result};
+
+use crate::Exit;
+use crate::show::{self, BOLD, CAUTION, PLAIN, Text};
+use crate::terminal::Terminal;
+
+/// Show a plugin's steps, and how the sandbox runs it
+#[derive(clap::Args)]
+pub struct Inspect {
+    /// Plugins, or folders of them [default: the project's]
+    #[arg(value_name = "PLUGIN")]
+    plugins: Vec<PathBuf>,
+}
+
+impl Inspect {
+    pub fn run(self, terminal: &Terminal) -> Result<Exit> {
+        let mut plugins = Vec::new();
+        if self.plugins.is_empty() {
+            plugins = terminal.project()?.migrator()?.inspect()?;
+        }
+        // One at a time, so that two builds of a plugin can be compared.
+        for path in self.plugins {
+            let migrator = terminal.attach(Migrator::builder()).plugins(path).build()?;
+            plugins.extend(migrator.inspect()?);
+        }
+        terminal.result(&plugins, || describe(&plugins));
+        Ok(Exit::Done)
+    }
+}
+
+fn describe(plugins: &[PluginInfo]) -> Text {
+    if plugins.is_empty() {
+        return Text::one(PLAIN, "There are no plugins.");
+    }
+    let mut text = Text::default();
+    for plugin in plugins {
+        let version = plugin.version.as_deref().unwrap_or("(no version)");
+        text.paragraph()
+            .part(BOLD, &plugin.name)
+            .line(PLAIN, format!(" {version}"));
+        text.line(
+            PLAIN,
+            format!("  file: {}, {}", plugin.source, Bytes(plugin.bytes)),
+        );
+        text.line(PLAIN, format!("  hash: {}", plugin.hash));
+        match &plugin.sandbox {
+            Isolation::Rewind => text.line(PLAIN, "  sandbox: rewind"),
+            Isolation::Fresh { reason } => text.line(
+                CAUTION,
+                format!(
+                    "  sandbox: a fresh instance for each record, which is slow, because {reason}"
+                ),
+            ),
+        };
+        for (domain, current) in &plugin.domains {
+            text.line(
+                PLAIN,
+                format!("  domain {domain}: current version {current}"),
+            );
+        }
+        text.line(PLAIN, "  steps:");
+        for step in &plugin.steps {
+            show::plan::step(&mut text, step);
+        }
+    }
+    text
+}

@@ -1,0 +1,75 @@
+use std::path::PathBuf;
+
+use upcaster::{Mode, Report, Result};
+
+use crate::options::{Running, Scope};
+use crate::terminal::Terminal;
+use crate::{Exit, show};
+
+/// Take the records to their target version, all or nothing
+#[derive(clap::Args)]
+pub struct Migrate {
+    #[command(flatten)]
+    scope: Scope,
+
+    /// Approve the plan without being asked
+    #[arg(long, short)]
+    yes: bool,
+
+    /// Run every record and every check, show sample changes, and commit nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Write a migrated copy of a file store to this new folder, and leave the store alone
+    #[arg(long, value_name = "DIR", conflicts_with = "dry_run")]
+    output: Option<PathBuf>,
+
+    /// Keep no originals, so that the run cannot be rolled back
+    #[arg(long)]
+    no_rollback: bool,
+
+    #[command(flatten)]
+    running: Running,
+}
+
+impl Migrate {
+    pub fn run(self, terminal: &Terminal) -> Result<Exit> {
+        let project = terminal
+            .project()?
+            .configure(|builder| self.running.apply(builder))?;
+        let plan = project.plan(&self.scope.into())?;
+        if !plan.is_pending() && self.output.is_none() {
+            let mut nothing = Report::default();
+            nothing.dry_run = self.dry_run;
+            terminal.result(&nothing, || show::plan::plan(&plan));
+            return Ok(Exit::Done);
+        }
+        terminal.explain(show::plan::plan(&plan).blank());
+
+        let harmless = self.dry_run || self.output.is_some();
+        let (mode, question) = match (self.dry_run, self.no_rollback) {
+            (true, _) => (Mode::DryRun, ""),
+            (_, true) => (Mode::NoRollback, "Migrate, with no way back?"),
+            _ => (Mode::Commit, "Migrate?"),
+        };
+        terminal.approve(question, self.yes || harmless)?;
+        let report = match &self.output {
+            Some(folder) => project.apply_to_copy(&plan, folder)?,
+            None => project.apply(&plan, mode)?,
+        };
+        terminal.result(&report, || {
+            let ending = match &self.output {
+                Some(folder) => format!("The migrated copy is in {}.", folder.display()),
+                None if self.dry_run => "This was a dry run. Nothing was changed.".to_owned(),
+                None if report.stores.is_empty() => {
+                    "Another process has done it already.".to_owned()
+                }
+                None => "Done.".to_owned(),
+            };
+            let mut text = show::report::report(&report);
+            text.line(show::GOOD, ending);
+            text
+        });
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,60 @@
+use std::io;
+use std::path::PathBuf;
+
+use upcaster::{Migrator, MigratorBuilder, Origin, Result, Version, VersionField};
+
+use crate::Exit;
+use crate::options::Running;
+use crate::show::{self, Text};
+use crate::terminal::Terminal;
+
+/// Migrate JSON Lines from standard input to standard output, with no project file
+///
+/// This is not atomic: the output ends before the first line that fails.
+#[derive(clap::Args)]
+pub struct Pipe {
+    /// A plugin, or a folder of them
+    #[arg(long, value_name = "PATH", required = true)]
+    plugin: Vec<PathBuf>,
+
+    /// The domain of the records
+    #[arg(long)]
+    domain: String,
+
+    /// The version that the records are in
+    #[arg(long, value_name = "VERSION", required_unless_present = "field")]
+    from: Option<Version>,
+
+    /// A JSON Pointer to each record's own version; --from is then for records without one
+    #[arg(long, value_name = "POINTER")]
+    field: Option<String>,
+
+    /// The version to reach [default: the latest that the plugins know]
+    #[arg(long, value_name = "VERSION")]
+    to: Option<Version>,
+
+    #[command(flatten)]
+    running: Running,
+}
+
+impl Pipe {
+    pub fn run(self, terminal: &mut Terminal) -> Result<Exit> {
+        terminal.output_is_data = true;
+        let origin = match (self.field, self.from) {
+            (None, Some(version)) => Origin::All(version),
+            (field, missing) => {
+                let field = VersionField::new(&field.unwrap_or_default())?;
+                Origin::Each(missing.into_iter().fold(field, VersionField::missing))
+            }
+        };
+        let builder = (self.plugin.into_iter()).fold(Migrator::builder(), MigratorBuilder::plugins);
+        let migrator = self.running.apply(terminal.attach(builder))?.build()?;
+        let (input, output) = (io::stdin().lock(), io::stdout().lock());
+        let report = migrator.pipe(&self.domain, &origin, self.to.as_ref(), input, output)?;
+        terminal.result(&report, || match report.counts() {
+            counts if counts.lossy + counts.dropped > 0 => show::report::report(&report),
+            _ => Text::default(),
+        });
+        Ok(Exit::Done)
+    }
+}

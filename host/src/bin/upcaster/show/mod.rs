@@ -1,0 +1,92 @@
+//! Results as text for people.
+
+mod diff;
+pub mod history;
+pub mod plan;
+pub mod progress;
+pub mod report;
+
+use std::fmt::{self, Display, Write};
+
+use anstyle::{AnsiColor, Style};
+use upcaster::{Count, Error, ErrorKind, Printable};
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const CAUTION: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+/// Styled lines. All that goes in is escaped, so no record or plugin can steer the terminal.
+#[derive(Default)]
+pub struct Text(String);
+
+impl Text {
+    /// For text that is known to be safe.
+    pub fn raw(text: String) -> Self {
+        Self(text)
+    }
+
+    pub fn one(style: Style, line: impl Display) -> Self {
+        let mut text = Self::default();
+        text.line(style, line);
+        text
+    }
+
+    pub fn part(&mut self, style: Style, part: impl Display) -> &mut Self {
+        let _ = write!(self.0, "{style}{}{style:#}", Printable(part));
+        self
+    }
+
+    pub fn line(&mut self, style: Style, rest: impl Display) -> &mut Self {
+        self.part(style, rest).blank()
+    }
+
+    pub fn blank(&mut self) -> &mut Self {
+        self.0.push('\n');
+        self
+    }
+
+    /// Leaves a blank line, unless this is the beginning.
+    pub fn paragraph(&mut self) -> &mut Self {
+        if self.0.is_empty() {
+            self
+        } else {
+            self.blank()
+        }
+    }
+}
+
+impl Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Failed records leave everything as it was, if the run was `atomic`.
+pub fn error(error: &Error, atomic: bool) -> Text {
+    let (mut text, mut message) = (Text::default(), error.to_string());
+    match error.kind() {
+        ErrorKind::RecordsFailed(failed) => {
+            text = report::report(failed);
+            let outcome = if atomic {
+                "nothing was changed"
+            } else {
+                "the output is incomplete"
+            };
+            message = format!(
+                "{} failed, so {outcome}",
+                Count(failed.counts().failed, "record")
+            );
+        }
+        ErrorKind::Verification { output, .. } => {
+            for line in output.lines() {
+                text.line(DIM, format!("  {}", line.replace('\t', "    ")));
+            }
+        }
+        _ => {}
+    }
+    text.part(BAD.bold(), "error: ").line(PLAIN, message);
+    text
+}

@@ -1,0 +1,29 @@
+use upcaster::Result;
+
+use crate::options::Scope;
+use crate::terminal::Terminal;
+use crate::{Exit, show};
+
+/// Show each store's versions, and what is pending
+#[derive(clap::Args)]
+pub struct Status {
+    #[command(flatten)]
+    scope: Scope,
+
+    /// Exit with 1 if anything is pending, and with 3 if a run would be refused
+    #[arg(long)]
+    check: bool,
+}
+
+impl Status {
+    pub fn run(self, terminal: &Terminal) -> Result<Exit> {
+        let status = terminal.project()?.status(&self.scope.into())?;
+        terminal.result(&status, || show::plan::status(&status));
+        let refused = status.stores.iter().any(|store| store.refusal.is_some());
+        Ok(match self.check {
+            true if refused => Exit::Refused,
+            true if status.is_pending() => Exit::Failed,
+            _ => Exit::Done,
+        })
+    }
+}

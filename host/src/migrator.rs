@@ -1,0 +1,300 @@
+//! The library's front door: a set of plugins, and the settings that they run under.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::batch::{Batch, FULL_RECORDS, Outcomes};
+use crate::cancel::Cancellation;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::history::encode;
+use crate::limits::Limits;
+use crate::pipeline::Pipeline;
+use crate::plan::StepInfo;
+use crate::plugin::{Compiler, Source};
+use crate::progress::{Observer, Progress};
+use crate::registry::Registry;
+use crate::report::Report;
+use crate::resolve::StepId;
+use crate::route::Route;
+use crate::run::{Job, Mode};
+use crate::sandbox::{Cache, Isolation, Settings};
+use crate::sanity;
+use crate::store::Store;
+use crate::version::Version;
+
+/// More threads than this only use up address space.
+const MOST_JOBS: usize = 256;
+
+/// Migrates records with a set of plugins. It is `Send + Sync`, and meant to be shared.
+pub struct Migrator {
+    pub(crate) registry: Arc<Registry>,
+    /// To each domain's current version.
+    pub(crate) routes: BTreeMap<String, Route>,
+    jobs: Option<NonZero<usize>>,
+    /// Warm instances and buffers, for whichever thread comes next.
+    idle: Mutex<Vec<Bench>>,
+}
+
+type Bench = Box<(Engine, Batch, Outcomes)>;
+
+/// The plugins and settings of a [`Migrator`].
+#[derive(Clone)]
+pub struct MigratorBuilder {
+    paths: Vec<PathBuf>,
+    embedded: Vec<(String, Cow<'static, [u8]>)>,
+    parameters: BTreeMap<String, Value>,
+    limits: Limits,
+    jobs: Option<NonZero<usize>>,
+    cache: Option<PathBuf>,
+    always_fresh: bool,
+    cancellation: Cancellation,
+    observer: Observer,
+}
+
+/// What a plugin is and does.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PluginInfo {
+    /// Its file, or the name that it was given under.
+    pub source: String,
+    /// The name in its manifest.
+    pub name: String,
+    /// The version in its manifest.
+    pub version: Option<String>,
+    /// Its size.
+    pub bytes: usize,
+    /// Its BLAKE3 hash.
+    pub hash: String,
+    /// How its records are kept apart.
+    pub sandbox: Isolation,
+    /// The domains that it speaks of, each with its default target.
+    pub domains: BTreeMap<String, Version>,
+    /// Its steps, in the manifest's order.
+    pub steps: Vec<StepInfo>,
+}
+
+impl MigratorBuilder {
+    /// Adds a `.wasm` file, or all of those in a folder.
+    pub fn plugins(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
+    /// Adds a plugin from memory. Messages call it by `name`.
+    pub fn plugin_bytes(mut self, name: &str, bytes: impl Into<Cow<'static, [u8]>>) -> Self {
+        self.embedded.push((name.to_owned(), bytes.into()));
+        self
+    }
+
+    /// Sets one of the parameters that every plugin's `prepare` receives.
+    pub fn parameter(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.parameters.insert(name.to_owned(), value.into());
+        self
+    }
+
+    /// Sets a parameter as a command line does. `NAME=TEXT` gives a string, unless the parameter
+    /// already has a value of another type; `NAME:=JSON` gives any value.
+    pub fn parameter_assignment(self, assignment: &str) -> Result<Self> {
+        let wrong = |problem| Error::usage(format!("the parameter `{assignment}` {problem}"));
+        let (name, text) = (assignment
+            .split_once('=')
+            .filter(|(name, _)| !name.is_empty()))
+        .ok_or_else(|| wrong("must be written NAME=TEXT or NAME:=JSON"))?;
+        let parsed = serde_json::from_str::<Value>(text).ok();
+        let (name, value) = match (name.strip_suffix(':'), self.parameters.get(name)) {
+            (Some(name), _) => (name, parsed.ok_or_else(|| wrong("is not JSON after `:=`"))?),
+            (None, None | Some(Value::String(_))) => (name, text.into()),
+            (None, Some(before)) => {
+                let alike =
+                    |new: &Value| std::mem::discriminant(new) == std::mem::discriminant(before);
+                let unlike = || wrong("is not of the type that the project file gives it");
+                (name, parsed.filter(alike).ok_or_else(unlike)?)
+            }
+        };
+        Ok(self.parameter(name, value))
+    }
+
+    /// Sets the limits on each record.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// Sets how many threads run steps. The default is one for each core.
+    pub fn jobs(mut self, threads: NonZero<usize>) -> Self {
+        self.jobs = Some(threads);
+        self
+    }
+
+    /// Sets where compiled plugins are kept, or that they are not. The default is the folder in
+    /// `UPCASTER_CACHE_DIR`, or else `upcaster` in the user's cache folder.
+    pub fn cache(mut self, folder: Option<PathBuf>) -> Self {
+        self.cache = folder;
+        self
+    }
+
+    /// Gives every record a new instance, in place of rewinding one. The results are the same.
+    pub fn fresh_instances(mut self, always: bool) -> Self {
+        self.always_fresh = always;
+        self
+    }
+
+    /// Sets the means of stopping it.
+    pub fn cancellation(mut self, cancellation: Cancellation) -> Self {
+        self.cancellation = cancellation;
+        self
+    }
+
+    /// Sets a function to call as work goes on.
+    pub fn on_progress(mut self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.observer = Observer(Some(Arc::new(callback)));
+        self
+    }
+
+    /// Reads the plugins' manifests, and refuses bad and duplicate ones.
+    ///
+    /// A plugin is compiled here only if its manifest is neither embedded in it nor cached.
+    pub fn build(self) -> Result<Migrator> {
+        self.limits.validate()?;
+        let mut sources = Vec::new();
+        for path in &self.paths {
+            sources.extend(Source::read(path)?);
+        }
+        sources.extend((self.embedded.into_iter()).map(|(name, bytes)| Source::new(name, bytes)));
+        let settings = Settings {
+            limits: self.limits,
+            parameters: encode(&self.parameters),
+            cancellation: self.cancellation,
+            cache: Cache::new(self.cache),
+            always_fresh: self.always_fresh,
+        };
+        let registry = Registry::new(sources, Compiler::new(settings, self.observer))?;
+        let domains = registry.domains.iter();
+        Ok(Migrator {
+            routes: domains
+                .map(|(name, domain)| (name.clone(), Route::new(domain, None)))
+                .collect(),
+            registry: Arc::new(registry),
+            jobs: self.jobs,
+            idle: Mutex::default(),
+        })
+    }
+}
+
+impl Migrator {
+    /// Starts with no plugins and the default settings.
+    pub fn builder() -> MigratorBuilder {
+        MigratorBuilder {
+            paths: Vec::new(),
+            embedded: Vec::new(),
+            parameters: BTreeMap::new(),
+            limits: Limits::default(),
+            jobs: None,
+            cache: Cache::default_folder(),
+            always_fresh: false,
+            cancellation: Cancellation::default(),
+            observer: Observer::default(),
+        }
+    }
+
+    /// Takes a store to the domain's current version, all or nothing. An empty store is stamped.
+    pub fn migrate(&self, domain: &str, store: &mut dyn Store) -> Result<Report> {
+        self.run(&mut [Job::new(domain, store)], Mode::Commit)
+    }
+
+    /// Like [`Migrator::migrate`], for a store that has records at version `from` and no stamp yet.
+    pub fn adopt(
+        &self,
+        domain: &str,
+        store: &mut dyn Store,
+        from: impl Into<Version>,
+    ) -> Result<Report> {
+        self.run(&mut [Job::new(domain, store).from(from)], Mode::Commit)
+    }
+
+    /// Makes a [plan](Migrator::plan) for several stores and [applies](Migrator::apply) it.
+    pub fn run(&self, jobs: &mut [Job], mode: Mode) -> Result<Report> {
+        let plan = self.plan(jobs)?;
+        self.apply(jobs, &plan, mode)
+    }
+
+    /// Compiles every plugin, and runs every step on its examples.
+    pub fn check(&self) -> Result<()> {
+        (0..self.registry.plugins.len()).try_for_each(|plugin| {
+            let mut runner = self.registry.runner(plugin)?;
+            (self.steps_of(plugin))
+                .try_for_each(|step| sanity::check(&self.registry, step, &mut runner))
+        })
+    }
+
+    /// Describes every plugin. This compiles them.
+    pub fn inspect(&self) -> Result<Vec<PluginInfo>> {
+        let registry = &self.registry;
+        let describe = |(place, plugin): (usize, &crate::plugin::Plugin)| {
+            let manifest = &plugin.manifest;
+            let names =
+                (manifest.domains.keys()).chain(manifest.steps().iter().map(|step| &step.domain));
+            let current =
+                |name: &String| Some((name.clone(), registry.domains.get(name)?.current.clone()));
+            Ok(PluginInfo {
+                source: plugin.source.name.clone(),
+                name: manifest.name.clone(),
+                version: manifest.version.clone(),
+                bytes: plugin.source.bytes.len(),
+                hash: plugin.source.hash().to_string(),
+                sandbox: plugin.program(&registry.compiler)?.isolation.clone(),
+                domains: names.filter_map(current).collect(),
+                steps: self
+                    .steps_of(place)
+                    .map(|step| self.step_info(step))
+                    .collect(),
+            })
+        };
+        registry.plugins.iter().enumerate().map(describe).collect()
+    }
+
+    fn steps_of(&self, plugin: usize) -> impl Iterator<Item = StepId> {
+        let steps = self.registry.plugins[plugin].manifest.steps().len();
+        (0..steps).map(move |index| StepId { plugin, index })
+    }
+
+    pub(crate) fn observer(&self) -> &Observer {
+        &self.registry.compiler.observer
+    }
+
+    pub(crate) fn pipeline(&self) -> Pipeline<'_> {
+        let settings = &self.registry.compiler.settings;
+        let threads = self
+            .jobs
+            .or_else(|| std::thread::available_parallelism().ok());
+        Pipeline {
+            threads: threads.map_or(1, NonZero::get).min(MOST_JOBS),
+            record_bytes: settings.limits.record_bytes,
+            cancellation: &settings.cancellation,
+        }
+    }
+
+    pub(crate) fn with_engine<T>(
+        &self,
+        work: impl FnOnce(&mut Engine, &mut Batch, &mut Outcomes) -> T,
+    ) -> T {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let warm = idle().pop();
+        let mut bench = warm.unwrap_or_else(|| {
+            let record_bytes = self.registry.compiler.settings.limits.record_bytes;
+            let batch = Batch::new(FULL_RECORDS, record_bytes);
+            Box::new((Engine::new(&self.registry), batch, Outcomes::default()))
+        });
+        let (engine, batch, outcomes) = &mut *bench;
+        let result = work(engine, batch, outcomes);
+        idle().push(bench);
+        result
+    }
+}

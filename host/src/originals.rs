@@ -1,0 +1,287 @@
+//! The file that makes a rollback possible: a digest of every record as a run left it, and, for
+//! stores that do not keep whole files, what each record was before.
+//!
+//! `docs/formats.md` describes the bytes.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+
+use cap_std::fs::Dir;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::batch::{Change, Changes};
+use crate::error::{Cannot, Error, Result};
+use crate::history::{FORMAT, check_format, damaged};
+use crate::os;
+
+const MAGIC: &[u8; 12] = b"upcaster-org";
+const FILE_HEADER: u64 = MAGIC.len() as u64 + 4;
+/// The size of the entries, the size of what is stored, and its checksum.
+const BLOCK_HEADER: usize = 24;
+/// The fate, the tag, the digest, and the lengths of the key and the body.
+const ENTRY_HEADER: usize = 18;
+/// LZ4 cannot expand a byte to more than this.
+const MOST_EXPANSION: u64 = 255;
+
+pub fn digest(record: &[u8]) -> u64 {
+    xxh3_64(record)
+}
+
+/// What a run did with one key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Unchanged = 0,
+    Changed = 1,
+    /// The body is what the store needs to put the record back.
+    Dropped = 2,
+    /// There was a place and no record in it.
+    Skipped = 3,
+}
+
+#[derive(Clone, Copy)]
+pub struct Original<'a> {
+    pub fate: Fate,
+    pub key: &'a [u8],
+    pub digest: u64,
+    pub tag: u8,
+    pub body: &'a [u8],
+}
+
+impl Original<'_> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let mut header = [0; ENTRY_HEADER];
+        header[..2].copy_from_slice(&[self.fate as u8, self.tag]);
+        header[2..10].copy_from_slice(&self.digest.to_le_bytes());
+        header[10..14].copy_from_slice(&(self.key.len() as u32).to_le_bytes());
+        header[14..].copy_from_slice(&(self.body.len() as u32).to_le_bytes());
+        out.extend_from_slice(&header);
+        out.extend_from_slice(self.key);
+        out.extend_from_slice(self.body);
+    }
+
+    fn absent<'a>(fate: Fate, key: &'a str, body: &'a str) -> Original<'a> {
+        Original {
+            fate,
+            key: key.as_bytes(),
+            digest: 0,
+            tag: 0,
+            body: body.as_bytes(),
+        }
+    }
+
+    /// The first entry, and what follows it.
+    fn decode(mut bytes: &[u8]) -> Option<(Original<'_>, &[u8])> {
+        let header = bytes.split_off(..ENTRY_HEADER)?;
+        let fates = [Fate::Unchanged, Fate::Changed, Fate::Dropped, Fate::Skipped];
+        let original = Original {
+            fate: *fates.get(usize::from(header[0]))?,
+            tag: header[1],
+            digest: number(&header[2..10]),
+            key: bytes.split_off(..number(&header[10..14]) as usize)?,
+            body: bytes.split_off(..number(&header[14..]) as usize)?,
+        };
+        Some((original, bytes))
+    }
+}
+
+/// Up to eight little-endian bytes.
+fn number(bytes: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    word[..bytes.len()].copy_from_slice(bytes);
+    u64::from_le_bytes(word)
+}
+
+/// Entries, compressed and ready to append. Workers make these, off the store's thread.
+pub struct Block(Vec<u8>);
+
+impl Block {
+    /// `entries` is a buffer to reuse.
+    pub fn of_changes(changes: &Changes, with_bodies: bool, entries: &mut Vec<u8>) -> Self {
+        entries.clear();
+        for key in changes.skipped() {
+            Original::absent(Fate::Skipped, key, "").encode(entries);
+        }
+        for (record, change) in changes.iter() {
+            let (fate, new, body): (_, _, &[u8]) = match change {
+                Change::Keep => (Fate::Unchanged, record.body, b""),
+                Change::Replace { body, .. } if with_bodies => (Fate::Changed, body, record.body),
+                Change::Replace { body, .. } => (Fate::Changed, body, b""),
+                Change::Drop => continue,
+            };
+            let original = Original {
+                fate,
+                key: record.key.as_bytes(),
+                digest: digest(new),
+                tag: record.tag,
+                body,
+            };
+            original.encode(entries);
+        }
+        Self::compress(entries)
+    }
+
+    pub fn of_dropped<'a>(dropped: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut entries = Vec::new();
+        for (key, remains) in dropped {
+            Original::absent(Fate::Dropped, key, remains).encode(&mut entries);
+        }
+        Self::compress(&entries)
+    }
+
+    fn compress(entries: &[u8]) -> Self {
+        match entries {
+            [] => Self(Vec::new()),
+            _ => Self::frame(entries.len() as u64, &lz4_flex::block::compress(entries)),
+        }
+    }
+
+    fn frame(size: u64, stored: &[u8]) -> Self {
+        let header = [size, stored.len() as u64, xxh3_64_with_seed(stored, size)];
+        Self([header.map(u64::to_le_bytes).as_flattened(), stored].concat())
+    }
+}
+
+/// Removes its file unless it is finished.
+pub struct Writer {
+    folder: Dir,
+    name: String,
+    file: Option<File>,
+    size: u64,
+}
+
+impl Writer {
+    pub fn create(folder: Dir, name: String) -> Result<Self> {
+        let file = os::create_private_file(&folder, &name).cannot("keep the originals")?;
+        let mut writer = Self {
+            folder,
+            name,
+            file: Some(file),
+            size: 0,
+        };
+        writer.append(&Block([&MAGIC[..], &FORMAT.to_le_bytes()].concat()))?;
+        Ok(writer)
+    }
+
+    pub fn append(&mut self, block: &Block) -> Result<()> {
+        self.size += block.0.len() as u64;
+        (self.file.iter_mut())
+            .try_for_each(|file| file.write_all(&block.0))
+            .cannot("keep the originals")
+    }
+
+    /// Ends the file with a block that gives its own position, so that no block can go missing
+    /// unseen, and makes it durable.
+    pub fn finish(&mut self) -> Result<()> {
+        self.append(&Block::frame(0, &self.size.to_le_bytes()))?;
+        (self.file.iter().try_for_each(File::sync_all))
+            .and_then(|()| os::sync_folder(&self.folder, ""))
+            .cannot("keep the originals")
+    }
+
+    /// Called when a commit may come to refer to the file.
+    pub fn persist(mut self) {
+        self.file = None;
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if self.file.take().is_some() {
+            let _ = self.folder.remove_file(&self.name);
+        }
+    }
+}
+
+/// Where an entry is: the position of its block in the file, and its own within the block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(u64, usize);
+
+impl Position {
+    pub const FIRST: Self = Self(FILE_HEADER, 0);
+}
+
+pub struct Reader<F = File> {
+    file: F,
+    size: u64,
+    /// Where in the file the block in `entries` lies.
+    loaded: Range<u64>,
+    entries: Vec<u8>,
+    stored: Vec<u8>,
+}
+
+fn unreadable(cause: &str) -> Error {
+    damaged("the file of originals", cause)
+}
+
+impl<F: Read + Seek> Reader<F> {
+    pub fn new(mut file: F) -> Result<Self> {
+        let size = file.seek(SeekFrom::End(0)).cannot("read the originals")?;
+        let mut reader = Self {
+            file,
+            size,
+            loaded: 0..0,
+            entries: Vec::new(),
+            stored: Vec::new(),
+        };
+        let format = reader.fetch(0, FILE_HEADER)?.strip_prefix(MAGIC);
+        let format = format.ok_or_else(|| unreadable("it does not begin as one"))?;
+        check_format(number(format) as u32, "the file of originals")?;
+        Ok(reader)
+    }
+
+    /// The entry at a position and the position of the next, or nothing at the end.
+    pub fn get(
+        &mut self,
+        Position(block, offset): Position,
+    ) -> Result<Option<(Original<'_>, Position)>> {
+        if self.loaded.start != block {
+            self.load(block)?;
+        }
+        if self.entries.is_empty() {
+            return Ok(None);
+        }
+        let entry = self.entries.get(offset..).and_then(Original::decode);
+        let (original, rest) = entry.ok_or_else(|| unreadable("an entry is cut short"))?;
+        let next = match rest {
+            [] => Position(self.loaded.end, 0),
+            _ => Position(block, self.entries.len() - rest.len()),
+        };
+        Ok(Some((original, next)))
+    }
+
+    fn load(&mut self, block: u64) -> Result<()> {
+        self.loaded = 0..0;
+        let header = self.fetch(block, BLOCK_HEADER as u64)?;
+        let [size, stored, checksum] = [0, 8, 16].map(|at| number(&header[at..at + 8]));
+        let start = block + BLOCK_HEADER as u64;
+        let intact = xxh3_64_with_seed(self.fetch(start, stored)?, size) == checksum;
+        if !intact || size > stored.saturating_mul(MOST_EXPANSION) {
+            return Err(unreadable("a checksum is wrong"));
+        }
+        self.entries.resize(size as usize, 0);
+        let whole = match size {
+            0 => self.stored == block.to_le_bytes(),
+            _ => {
+                lz4_flex::block::decompress_into(&self.stored, &mut self.entries).ok()
+                    == Some(size as usize)
+            }
+        };
+        if !whole {
+            return Err(unreadable("a part is missing"));
+        }
+        self.loaded = block..start + stored;
+        Ok(())
+    }
+
+    fn fetch(&mut self, start: u64, length: u64) -> Result<&[u8]> {
+        if start.saturating_add(length) > self.size {
+            return Err(unreadable("it is cut short"));
+        }
+        self.stored.resize(length as usize, 0);
+        let read: io::Result<_> = (self.file.seek(SeekFrom::Start(start)))
+            .and_then(|_| self.file.read_exact(&mut self.stored));
+        read.cannot("read the originals")?;
+        Ok(&self.stored)
+    }
+}

@@ -1,0 +1,178 @@
+//! Everything that is particular to Unix.
+
+use std::ffi::OsString;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _};
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, MetadataExt, OpenOptions, OpenOptionsExt};
+use rustix::fs::{Access, AtFlags};
+
+const PRIVATE_FOLDER: u32 = 0o700;
+const PRIVATE_FILE: u32 = 0o600;
+
+pub fn create_private_folders(path: &Path) -> io::Result<()> {
+    let mut builder = std::fs::DirBuilder::new();
+    builder.recursive(true).mode(PRIVATE_FOLDER).create(path)
+}
+
+/// Creates the folder and those above it, as far as they are missing.
+pub fn create_private_folders_in(parent: &Dir, path: &Path) -> io::Result<()> {
+    parent.create_dir_with(path, DirBuilder::new().recursive(true).mode(PRIVATE_FOLDER))
+}
+
+/// Creates a folder that admits others as `like` does, and that its owner can fill.
+pub fn create_folder_like(path: &Path, like: &cap_std::fs::Metadata) -> io::Result<()> {
+    let mode = MetadataExt::mode(like) | PRIVATE_FOLDER;
+    std::fs::DirBuilder::new().mode(mode).create(path)
+}
+
+/// A folder within `parent`, or else the system's place for them, that is removed when dropped.
+pub fn private_temporary_folder(parent: Option<&Path>) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new()
+        .prefix(".upcaster-")
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(PRIVATE_FOLDER))
+        .tempdir_in(parent.map_or_else(std::env::temp_dir, Path::to_owned))
+}
+
+/// Opens a file for writing, empty, and for its owner alone if it is new.
+pub fn create_private_file(folder: &Dir, path: impl AsRef<Path>) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.write(true).create(true).truncate(true);
+    Ok(folder
+        .open_with(path, options.mode(PRIVATE_FILE))?
+        .into_std())
+}
+
+/// Whether no user but this one and root can have written the file.
+pub fn only_we_can_write(file: &Metadata) -> bool {
+    let owners = [0, rustix::process::geteuid().as_raw()];
+    owners.contains(&file.uid()) && file.mode() & 0o022 == 0
+}
+
+pub fn path_from_bytes(bytes: Vec<u8>) -> PathBuf {
+    OsString::from_vec(bytes).into()
+}
+
+pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
+/// Makes a folder's entries durable. The empty path is `root` itself.
+pub fn sync_folder(root: &Dir, path: impl AsRef<Path>) -> io::Result<()> {
+    // A `Dir` may be a handle that cannot be synced, so the folder is opened again.
+    root.open(Path::new(".").join(path))?.sync_all()
+}
+
+/// Makes everything on the folder's file system durable, if the system has a call for that.
+pub fn sync_file_system(folder: &Dir) -> Option<io::Result<()>> {
+    #[cfg(target_os = "linux")]
+    return Some((folder.open(".")).and_then(|folder| Ok(rustix::fs::syncfs(folder)?)));
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+/// Whether entries can be added to and removed from the folder.
+pub fn check_writable(root: &Dir, folder: &Path) -> io::Result<()> {
+    let folder = root.open_dir(Path::new(".").join(folder))?;
+    let access = Access::WRITE_OK | Access::EXEC_OK;
+    Ok(rustix::fs::accessat(folder, ".", access, AtFlags::EACCESS)?)
+}
+
+/// Changes whenever a file is written or replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signature {
+    pub size: u64,
+    pub device: u64,
+    inode: u64,
+    modified: (i64, i64),
+}
+
+impl Signature {
+    pub fn of(file: &cap_std::fs::Metadata) -> Self {
+        Self {
+            size: file.len(),
+            device: file.dev(),
+            inode: file.ino(),
+            modified: (file.mtime(), file.mtime_nsec()),
+        }
+    }
+}
+
+pub fn hard_links(file: &Metadata) -> u64 {
+    file.nlink()
+}
+
+/// Gives `new` the owner, mode and extended attributes (access lists among them) of `old`.
+pub fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
+    let (wanted, present) = (old.metadata()?, new.metadata()?);
+    if (wanted.uid(), wanted.gid()) != (present.uid(), present.gid()) {
+        std::os::unix::fs::fchown(new, Some(wanted.uid()), Some(wanted.gid()))?;
+    }
+    #[cfg(target_os = "linux")]
+    copy_extended_attributes(old, new)?;
+    new.set_permissions(wanted.permissions())
+}
+
+#[cfg(target_os = "linux")]
+fn copy_extended_attributes(old: &File, new: &File) -> io::Result<()> {
+    use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
+    use rustix::io::{Errno, Result};
+
+    fn fetch(get: impl Fn(&mut [u8]) -> Result<usize>) -> Result<Vec<u8>> {
+        let mut bytes = match get(&mut []) {
+            Ok(0) | Err(Errno::NOTSUP | Errno::NODATA) => return Ok(Vec::new()),
+            size => vec![0; size?],
+        };
+        let size = get(&mut bytes)?;
+        bytes.truncate(size);
+        Ok(bytes)
+    }
+
+    // An access list inherited from the folder would admit people whom `old` did not.
+    let _ = fremovexattr(new, "system.posix_acl_access");
+    let names = fetch(|buffer| flistxattr(old, buffer))?;
+    for name in names
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+    {
+        let value = fetch(|buffer| fgetxattr(old, name, buffer))?;
+        // A security label may be ours to inherit and not ours to set.
+        if value.is_empty() || fetch(|buffer| fgetxattr(new, name, buffer))? != value {
+            fsetxattr(new, name, &value, XattrFlags::empty())?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether some process has the file open for writing. False where the system cannot tell.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub fn is_open_for_writing(file: &File) -> bool {
+    const F_SETSIG: libc::c_int = 10;
+    let control = |command, argument: libc::c_int| {
+        // SAFETY: the descriptor stays open while `file` is borrowed, and each of these
+        // commands takes an integer.
+        unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(file), command, argument) == 0 }
+    };
+    // A writer that arrives during the lease raises a signal. SIGURG is ignored by default,
+    // where the usual SIGIO would end the process.
+    if !control(F_SETSIG, libc::SIGURG) {
+        return false;
+    }
+    if control(libc::F_SETLEASE, libc::F_RDLCK) {
+        control(libc::F_SETLEASE, libc::F_UNLCK);
+        return false;
+    }
+    let refused = io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock;
+    // Network file systems refuse leases for reasons of their own.
+    const NETWORK: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
+    refused && rustix::fs::fstatfs(file).is_ok_and(|fs| !NETWORK.contains(&(fs.f_type as u32)))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn is_open_for_writing(_: &File) -> bool {
+    false
+}

@@ -1,0 +1,170 @@
+//! One plugin: its manifest at once, its compiled code only when a step is due.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits::{Bytes, PLUGIN_BYTES};
+use crate::manifest::Manifest;
+use crate::progress::{Observer, Progress};
+use crate::sandbox::{Program, Sandbox, Settings, Stop, binary};
+
+/// Starts the sandbox on first need, so that having nothing to do costs nothing.
+pub struct Compiler {
+    pub settings: Settings,
+    pub observer: Observer,
+    sandbox: OnceLock<Result<Arc<Sandbox>, String>>,
+}
+
+impl Compiler {
+    pub fn new(settings: Settings, observer: Observer) -> Self {
+        Self {
+            settings,
+            observer,
+            sandbox: OnceLock::new(),
+        }
+    }
+
+    fn sandbox(&self) -> Result<&Arc<Sandbox>> {
+        let sandbox = (self.sandbox).get_or_init(|| Sandbox::new(self.settings.clone()));
+        (sandbox.as_ref())
+            .map_err(|cause| Error::storage(format!("cannot start the sandbox: {cause}")))
+    }
+}
+
+/// A plugin's bytes, under the name by which messages refer to it.
+pub struct Source {
+    pub name: String,
+    pub bytes: Cow<'static, [u8]>,
+    hash: OnceLock<blake3::Hash>,
+}
+
+impl Source {
+    pub fn new(name: String, bytes: Cow<'static, [u8]>) -> Self {
+        let hash = OnceLock::new();
+        Self { name, bytes, hash }
+    }
+
+    /// Reads one plugin, or those directly within a folder.
+    pub fn read(path: &Path) -> Result<Vec<Self>> {
+        let unreadable = |path: &Path, cause| {
+            let path = path.display();
+            Error::usage(format!("cannot read plugins from {path}: {cause}"))
+        };
+        let Ok(folder) = Dir::open_ambient_dir(path, ambient_authority()) else {
+            let file = std::fs::File::open(path).map_err(|cause| unreadable(path, cause))?;
+            return Ok(vec![Self::from_file(path, file)?]);
+        };
+        let entries = (folder.entries()).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
+        let mut names: Vec<_> = (entries.map_err(|cause| unreadable(path, cause))?.iter())
+            .map(|entry| entry.file_name())
+            // Hidden files include the `._NAME` companions that macOS leaves in archives.
+            .filter(|name| !name.as_encoded_bytes().starts_with(b"."))
+            .filter(|name| has_extension(name.as_ref(), "wasm") || is_declarative(name.as_ref()))
+            .collect();
+        names.sort();
+        let read = |name| {
+            let path = path.join(name);
+            let file = (folder.open(name)).map_err(|cause| unreadable(&path, cause))?;
+            Self::from_file(&path, file)
+        };
+        names.iter().map(read).collect()
+    }
+
+    fn from_file(path: &Path, file: impl Read) -> Result<Self> {
+        let name = path.display().to_string();
+        let mut bytes = Vec::new();
+        let problem = match file.take(PLUGIN_BYTES as u64 + 1).read_to_end(&mut bytes) {
+            Err(cause) => format!("it cannot be read: {cause}"),
+            Ok(size) if size > PLUGIN_BYTES => format!("it is larger than {}", Bytes(PLUGIN_BYTES)),
+            Ok(_) if is_declarative(path) => {
+                "this version of upcaster runs only `.wasm` components; move the file".into()
+            }
+            Ok(_) => return Ok(Self::new(name, bytes.into())),
+        };
+        Err(Error::plugin(&name, problem))
+    }
+
+    pub fn hash(&self) -> &blake3::Hash {
+        self.hash.get_or_init(|| blake3::hash(&self.bytes))
+    }
+
+    pub fn error(&self, problem: impl Into<String>) -> Error {
+        Error::plugin(&self.name, problem)
+    }
+
+    pub fn stopped(&self, stop: Stop) -> Error {
+        match stop {
+            Stop::Cancelled => ErrorKind::Cancelled.into(),
+            Stop::Unusable(problem) => self.error(problem),
+        }
+    }
+
+    /// The program, and what its `describe` returns.
+    fn compile(&self, compiler: &Compiler) -> Result<(Arc<Program>, String)> {
+        let plugin = &self.name;
+        let announce = || compiler.observer.tell(Progress::Compiling { plugin });
+        let program = compiler.sandbox()?.load(&self.bytes, self.hash(), announce);
+        let program = program.map_err(|problem| self.error(problem))?;
+        let manifest = program.describe().map_err(|stop| self.stopped(stop))?;
+        Ok((Arc::new(program), manifest))
+    }
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    (path.extension()).is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+fn is_declarative(path: &Path) -> bool {
+    has_extension(path, "json")
+}
+
+pub struct Plugin {
+    pub source: Source,
+    pub manifest: Manifest,
+    manifest_text: Vec<u8>,
+    program: OnceLock<Result<Arc<Program>>>,
+}
+
+impl Plugin {
+    pub fn load(source: Source, compiler: &Compiler) -> Result<Self> {
+        let embedded = binary::examine(&source.bytes).map_err(|problem| source.error(problem))?;
+        let cache = &compiler.settings.cache;
+        let key = || blake3::keyed_hash(source.hash().as_bytes(), b"manifest");
+        let program = OnceLock::new();
+        let manifest_text = match embedded.map(<[u8]>::to_vec).or_else(|| cache.get(&key())) {
+            Some(text) => text,
+            None => {
+                let (compiled, text) = source.compile(compiler)?;
+                program.get_or_init(|| Ok(compiled));
+                cache.put(&key(), text.as_bytes());
+                text.into_bytes()
+            }
+        };
+        Ok(Self {
+            manifest: Manifest::parse(&manifest_text).map_err(|problem| source.error(problem))?,
+            manifest_text,
+            source,
+            program,
+        })
+    }
+
+    pub fn program(&self, compiler: &Compiler) -> Result<&Arc<Program>> {
+        let compile = || {
+            let (program, described) = self.source.compile(compiler)?;
+            let value = |text| serde_json::from_slice::<serde_json::Value>(text).ok();
+            if value(described.as_bytes()) != value(&self.manifest_text) {
+                return Err(self.source.error(
+                    "the manifest embedded in it differs from what `describe` returns; build it again",
+                ));
+            }
+            Ok(program)
+        };
+        (self.program.get_or_init(compile).as_ref()).map_err(Error::clone)
+    }
+}

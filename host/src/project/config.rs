@@ -1,0 +1,255 @@
+//! The project file, as it is written.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::limits::{Bytes, Limits};
+use crate::locate::VersionField;
+use crate::manifest::one_or_many;
+use crate::text::with_suggestion;
+use crate::version::{NumberOrText, Version};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "one_or_many")]
+    pub plugins: Vec<String>,
+    pub keep: Option<usize>,
+    #[serde(default)]
+    pub parameters: BTreeMap<String, Parameter>,
+    #[serde(default)]
+    limits: WrittenLimits,
+    #[serde(default)]
+    pub stores: BTreeMap<String, StoreConfig>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenLimits {
+    record_seconds: Option<Seconds>,
+    record_bytes: Option<Size>,
+    memory: Option<Size>,
+    lock_wait_seconds: Option<Seconds>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StoreConfig {
+    pub domain: Option<String>,
+    pub target: Option<Version>,
+    pub version: Option<Located>,
+    #[serde(default)]
+    pub optional: bool,
+    pub keep: Option<usize>,
+
+    sqlite: Option<PathBuf>,
+    table: Option<String>,
+    column: Option<String>,
+    #[cfg(feature = "sqlite")]
+    pub triggers: Option<BTreeMap<String, crate::TriggerChoice>>,
+    #[cfg(not(feature = "sqlite"))]
+    triggers: Option<de::IgnoredAny>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub verify_sql: Vec<String>,
+
+    jsonl: Option<PathBuf>,
+    folder: Option<PathBuf>,
+    include: Option<Patterns>,
+    exclude: Option<Patterns>,
+    #[serde(default)]
+    pub verify: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Patterns(#[serde(deserialize_with = "one_or_many")] Vec<String>);
+
+/// Where a store's records are, with its path as written.
+pub enum Place<'a> {
+    Sqlite {
+        file: &'a Path,
+        table: &'a str,
+        column: &'a str,
+    },
+    JsonLines(&'a Path),
+    Folder(&'a Path, crate::Selection),
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Self> {
+        let shown = path.display();
+        let text = std::fs::read_to_string(path).map_err(|cause| {
+            let remedy = match cause.kind() {
+                std::io::ErrorKind::NotFound => {
+                    "; write one with `upcaster init`, or name it with `--config`"
+                }
+                std::io::ErrorKind::InvalidData => "; save it as UTF-8",
+                _ => "",
+            };
+            Error::usage(format!(
+                "cannot read the project file {shown}: {cause}{remedy}"
+            ))
+        })?;
+        let config: Self = toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start));
+            let line = before.unwrap_or("").matches('\n').count() + 1;
+            let problem = with_suggestion(error.message().trim_end());
+            Error::usage(format!("{shown}, line {line}: {problem}"))
+        })?;
+        let in_file = |error: Error| Error::usage(format!("{shown}: {error}"));
+        config.limits().validate().map_err(in_file)?;
+        for (name, store) in &config.stores {
+            store
+                .place(name)
+                .map_err(|error| in_file(error.in_store(name)))?;
+        }
+        Ok(config)
+    }
+
+    pub fn limits(&self) -> Limits {
+        let (written, default) = (&self.limits, Limits::default());
+        let seconds = |value: &Option<Seconds>| value.as_ref().map(|seconds| seconds.0);
+        let size = |value: &Option<Size>| value.as_ref().map(|size| size.0);
+        Limits {
+            record_time: seconds(&written.record_seconds).unwrap_or(default.record_time),
+            record_bytes: size(&written.record_bytes).unwrap_or(default.record_bytes),
+            memory: size(&written.memory).unwrap_or(default.memory),
+            lock_wait: seconds(&written.lock_wait_seconds).unwrap_or(default.lock_wait),
+        }
+    }
+}
+
+impl StoreConfig {
+    /// The table defaults to the store's name.
+    pub fn place<'a>(&'a self, name: &'a str) -> Result<Place<'a>> {
+        let (kind, place) = match (&self.sqlite, &self.jsonl, &self.folder) {
+            (Some(file), None, None) => {
+                let table = self.table.as_deref().unwrap_or(name);
+                let column = (self.column.as_deref()).ok_or_else(|| {
+                    Error::usage("add `column`, naming the column that holds the records")
+                })?;
+                (
+                    "sqlite",
+                    Place::Sqlite {
+                        file,
+                        table,
+                        column,
+                    },
+                )
+            }
+            (None, Some(file), None) => ("jsonl", Place::JsonLines(file)),
+            (None, None, Some(folder)) => {
+                let all = ["**".to_owned()];
+                let include = self
+                    .include
+                    .as_ref()
+                    .map_or(&all[..], |patterns| &patterns.0);
+                let exclude = self
+                    .exclude
+                    .as_ref()
+                    .map_or(&[][..], |patterns| &patterns.0);
+                (
+                    "folder",
+                    Place::Folder(folder, crate::Selection::new(include, exclude)?),
+                )
+            }
+            _ => {
+                return Err(Error::usage(
+                    "give exactly one of `sqlite`, `jsonl` and `folder`",
+                ));
+            }
+        };
+        let keys: [(_, _, &[&str]); 7] = [
+            ("table", self.table.is_some(), &["sqlite"]),
+            ("column", self.column.is_some(), &["sqlite"]),
+            ("triggers", self.triggers.is_some(), &["sqlite"]),
+            ("verify_sql", !self.verify_sql.is_empty(), &["sqlite"]),
+            ("include", self.include.is_some(), &["folder"]),
+            ("exclude", self.exclude.is_some(), &["folder"]),
+            ("verify", !self.verify.is_empty(), &["jsonl", "folder"]),
+        ];
+        match keys
+            .iter()
+            .find(|(_, given, kinds)| *given && !kinds.contains(&kind))
+        {
+            Some((key, ..)) => Err(Error::usage(format!(
+                "`{key}` does not go with `{kind}`; remove it"
+            ))),
+            None => Ok(place),
+        }
+    }
+}
+
+/// A store's `version` key.
+pub struct Located(pub VersionField);
+
+impl<'de> Deserialize<'de> for Located {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(
+            deny_unknown_fields,
+            expecting = "where each record holds its version, such as { field = \"/version\" }"
+        )]
+        struct Written {
+            field: String,
+            missing: Option<Version>,
+        }
+        let Written { field, missing } = Written::deserialize(reader)?;
+        let field = VersionField::new(&field).map_err(de::Error::custom)?;
+        Ok(Self(missing.into_iter().fold(field, VersionField::missing)))
+    }
+}
+
+struct Seconds(Duration);
+
+impl<'de> Deserialize<'de> for Seconds {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        let seconds = f64::deserialize(reader).ok();
+        let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        (duration.map(Self))
+            .ok_or_else(|| de::Error::custom("expected a number of seconds, such as 10"))
+    }
+}
+
+struct Size(usize);
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        Ok(Self(match NumberOrText::deserialize(reader)? {
+            NumberOrText::Number(bytes) => usize::try_from(bytes).unwrap_or(usize::MAX),
+            NumberOrText::Text(text) => text.parse::<Bytes>().map_err(de::Error::custom)?.0,
+        }))
+    }
+}
+
+/// A TOML value as JSON. Dates and times become strings.
+pub struct Parameter(pub Value);
+
+impl<'de> Deserialize<'de> for Parameter {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        let value = to_json(toml::Value::deserialize(reader)?);
+        (value.map(Self))
+            .ok_or_else(|| de::Error::custom("parameters are JSON, which has no nan or inf"))
+    }
+}
+
+fn to_json(value: toml::Value) -> Option<Value> {
+    Some(match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) => serde_json::Number::from_f64(number)?.into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect::<Option<_>>()?,
+        toml::Value::Table(table) => {
+            let members = table
+                .into_iter()
+                .map(|(name, value)| Some((name, to_json(value)?)));
+            Value::Object(members.collect::<Option<_>>()?)
+        }
+    })
+}

@@ -1,0 +1,256 @@
+//! A project file, and every operation of the command line on its stores.
+
+mod config;
+#[cfg(feature = "sqlite")]
+mod init;
+mod output;
+mod stores;
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::OnceLock;
+
+use self::config::Config;
+use self::stores::{Opened, Stores};
+use crate::error::{Error, Result};
+use crate::history::Attempt;
+use crate::migrator::{Migrator, MigratorBuilder};
+use crate::plan::Plan;
+use crate::report::{Report, RolledBack};
+use crate::run::Mode;
+use crate::run::retention::Pruned;
+use crate::text::list;
+use crate::version::Version;
+
+/// The plugins and stores of one `upcaster.toml`.
+///
+/// Wherever a method takes the names of stores, none means all.
+pub struct Project {
+    /// The folder that the file's paths are relative to.
+    home: PathBuf,
+    config: Config,
+    /// Without the plugins, which history, rollback and pruning can do without.
+    builder: MigratorBuilder,
+    migrator: OnceLock<Result<Migrator>>,
+}
+
+/// Which stores to migrate, and between which versions.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The names of the stores. None means all.
+    pub stores: Vec<String>,
+    /// The versions of stores that have no stamp yet.
+    pub from: Vec<DomainVersion>,
+    /// Targets, in place of the project file's and the plugins'.
+    pub to: Vec<DomainVersion>,
+}
+
+/// A version for one domain, written `DOMAIN=VERSION`, or just `VERSION` if there is only one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DomainVersion {
+    /// The domain.
+    pub domain: Option<String>,
+    /// The version.
+    pub version: Version,
+}
+
+impl FromStr for DomainVersion {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (domain, version) = match text.rsplit_once('=') {
+            Some((domain, version)) => (Some(domain.to_owned()), version.parse()?),
+            None => (None, text.parse()?),
+        };
+        Ok(Self { domain, version })
+    }
+}
+
+impl Project {
+    /// Reads a project file. Its plugins and stores are opened when they are needed.
+    pub fn open(file: impl AsRef<Path>) -> Result<Self> {
+        let config = Config::read(file.as_ref())?;
+        let builder = (config.parameters.iter()).fold(
+            Migrator::builder().limits(config.limits()),
+            |builder, (name, value)| builder.parameter(name, value.0.clone()),
+        );
+        let home = file.as_ref().parent().unwrap_or(Path::new(""));
+        Ok(Self {
+            home: home.strip_prefix(".").unwrap_or(home).to_owned(),
+            config,
+            builder,
+            migrator: OnceLock::new(),
+        })
+    }
+
+    /// Adds to the file's settings, or overrides them.
+    pub fn configure(
+        self,
+        change: impl FnOnce(MigratorBuilder) -> Result<MigratorBuilder>,
+    ) -> Result<Self> {
+        Ok(Self {
+            builder: change(self.builder)?,
+            migrator: OnceLock::new(),
+            ..self
+        })
+    }
+
+    /// The migrator with the project's plugins and settings.
+    pub fn migrator(&self) -> Result<&Migrator> {
+        let paths = self.config.plugins.iter().map(|path| self.home.join(path));
+        let build = || {
+            paths
+                .fold(self.builder.clone(), MigratorBuilder::plugins)
+                .build()
+        };
+        self.migrator
+            .get_or_init(build)
+            .as_ref()
+            .map_err(Error::clone)
+    }
+
+    /// Takes every store to its target, all or nothing.
+    pub fn migrate(&self) -> Result<Report> {
+        self.apply(&self.plan(&Request::default())?, Mode::Commit)
+    }
+
+    /// See [`Migrator::status`].
+    pub fn status(&self, request: &Request) -> Result<Plan> {
+        let mut stores = self.open_stores(&request.stores)?;
+        let is_stamped = |store: &mut Opened| store.job().store.version_field().is_none();
+        let mut stamped: Vec<_> = stores.opened.iter_mut().collect();
+        // `--from` on stores that carry their versions is for the plan to explain.
+        if stamped.iter_mut().any(|store| is_stamped(store)) {
+            stamped.retain_mut(|store| is_stamped(store));
+        }
+        assign("--from", &request.from, stamped, |store| &mut store.from)?;
+        assign(
+            "--to",
+            &request.to,
+            stores.opened.iter_mut().collect(),
+            |store| &mut store.to,
+        )?;
+        let plan = self.migrator()?.status(&mut stores.jobs())?;
+        Ok(Plan {
+            absent: stores.absent,
+            ..plan
+        })
+    }
+
+    /// See [`Migrator::plan`].
+    pub fn plan(&self, request: &Request) -> Result<Plan> {
+        self.status(request)?.unless_refused()
+    }
+
+    /// See [`Migrator::apply`].
+    pub fn apply(&self, plan: &Plan, mode: Mode) -> Result<Report> {
+        (self.migrator()?).apply(&mut self.planned_stores(plan)?.jobs(), plan, mode)
+    }
+
+    fn planned_stores(&self, plan: &Plan) -> Result<Stores> {
+        let names: Vec<_> = plan
+            .stores
+            .iter()
+            .map(|store| store.store.clone())
+            .collect();
+        if names.is_empty() {
+            return Ok(Stores::default());
+        }
+        let mut stores = self.open_stores(&names)?;
+        for (store, plan) in stores.opened.iter_mut().zip(&plan.stores) {
+            store.from.clone_from(&plan.adopted);
+            store.to = Some(plan.target.clone());
+        }
+        Ok(stores)
+    }
+
+    /// See [`Migrator::stamp`].
+    pub fn stamp(&self, store: &str, version: &Version) -> Result<()> {
+        match &mut self.open_stores(&[store.to_owned()])?.jobs()[..] {
+            [job] => self.migrator()?.stamp_job(job, version),
+            _ => Err(Error::usage("it does not exist yet").in_store(store)),
+        }
+    }
+
+    /// Every attempt on these stores, each with its store's name, newest first.
+    pub fn history(&self, stores: &[String]) -> Result<Vec<(String, Attempt)>> {
+        let migrator = self.builder.clone().build()?;
+        let mut all = Vec::new();
+        for mut job in self.open_stores(stores)?.jobs() {
+            let history = migrator.history(&mut job)?.into_iter().rev();
+            all.extend(history.map(|attempt| (job.name.clone(), attempt)));
+        }
+        all.sort_by(|(_, a), (_, b)| b.at.cmp(&a.at));
+        Ok(all)
+    }
+
+    /// The last run among these stores that is still in effect, as the name and the history
+    /// entry of each that took part.
+    pub fn last_run(&self, stores: &[String]) -> Result<Vec<(String, Attempt)>> {
+        let mut stores = self.open_stores(stores)?;
+        let entries = self.builder.clone().build()?.last_run(&mut stores.jobs())?;
+        let entries = stores.opened.into_iter().zip(entries);
+        Ok(entries
+            .filter_map(|(store, entry)| Some((store.name, entry?)))
+            .collect())
+    }
+
+    /// Undoes what [`Project::last_run`] returned. See [`Migrator::rollback`].
+    pub fn rollback(&self, run: &[(String, Attempt)], force: bool) -> Result<Vec<RolledBack>> {
+        let names: Vec<_> = run.iter().map(|(name, _)| name.clone()).collect();
+        let mut stores = self.open_stores(&names)?;
+        let entry =
+            |store: &Opened| Some(run.iter().find(|(name, _)| *name == store.name)?.1.clone());
+        let entries: Vec<_> = stores.opened.iter().map(entry).collect();
+        (self.builder.clone().build()?).rollback(&mut stores.jobs(), &entries, force)
+    }
+
+    /// See [`Migrator::prune`]. Stores with nothing to delete are left out.
+    pub fn prune(&self, stores: &[String], keep: usize, dry_run: bool) -> Result<Vec<Pruned>> {
+        let migrator = self.builder.clone().build()?;
+        let mut all = Vec::new();
+        for mut job in self.open_stores(stores)?.jobs() {
+            match migrator.prune(&mut job, keep, true)? {
+                found if found.is_empty() => {}
+                found if dry_run => all.push(found),
+                _ => all.push(migrator.prune(&mut job, keep, false)?),
+            }
+        }
+        Ok(all)
+    }
+}
+
+/// Gives each store the version that is meant for its domain.
+fn assign(
+    flag: &str,
+    versions: &[DomainVersion],
+    mut stores: Vec<&mut Opened>,
+    slot: fn(&mut Opened) -> &mut Option<Version>,
+) -> Result<()> {
+    let mut domains: Vec<_> = stores.iter().map(|store| store.domain.clone()).collect();
+    domains.sort();
+    domains.dedup();
+    let mut seen = Vec::new();
+    for DomainVersion { domain, version } in versions.iter().filter(|_| !domains.is_empty()) {
+        let domain = match (domain, &domains[..]) {
+            (None, [only]) => only,
+            (Some(domain), _) if domains.contains(domain) => domain,
+            _ => {
+                return Err(Error::usage(format!(
+                    "write `{flag} DOMAIN={version}`, with one of these domains: {}",
+                    list(&domains)
+                )));
+            }
+        };
+        if seen.contains(&domain) {
+            return Err(Error::usage(format!(
+                "`{flag}` is given twice for `{domain}`"
+            )));
+        }
+        seen.push(domain);
+        for store in stores.iter_mut().filter(|store| store.domain == *domain) {
+            *slot(store) = Some(version.clone());
+        }
+    }
+    Ok(())
+}

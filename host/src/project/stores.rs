@@ -1,0 +1,196 @@
+//! Opens the stores that a project file describes.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::Project;
+use super::config::{Place, StoreConfig};
+use crate::error::{Cannot, Error, Result};
+use crate::run::{DEFAULT_KEEP, Job};
+use crate::store::private::found;
+use crate::store::{Store, missing};
+use crate::text::suggest;
+use crate::version::Version;
+use crate::{FileStore, VersionField};
+
+pub enum AnyStore {
+    Files(Box<FileStore>),
+    #[cfg(feature = "sqlite")]
+    Sqlite(Box<crate::SqliteStore<'static>>),
+}
+
+pub struct Opened {
+    pub name: String,
+    pub domain: String,
+    pub store: AnyStore,
+    pub from: Option<Version>,
+    pub to: Option<Version>,
+    pub keep: usize,
+    pub disposable: bool,
+    /// The real path of its file or folder.
+    pub path: PathBuf,
+}
+
+#[derive(Default)]
+pub struct Stores {
+    /// In the order of their names, which is therefore the order in which they are locked.
+    pub opened: Vec<Opened>,
+    pub absent: Vec<String>,
+}
+
+impl Opened {
+    pub fn job(&mut self) -> Job<'_> {
+        let store: &mut dyn Store = match &mut self.store {
+            AnyStore::Files(store) => &mut **store,
+            #[cfg(feature = "sqlite")]
+            AnyStore::Sqlite(store) => &mut **store,
+        };
+        Job {
+            name: self.name.clone(),
+            domain: self.domain.clone(),
+            store,
+            from: self.from.clone(),
+            to: self.to.clone(),
+            keep: self.keep,
+            disposable: self.disposable,
+        }
+    }
+}
+
+impl Stores {
+    pub fn jobs(&mut self) -> Vec<Job<'_>> {
+        self.opened.iter_mut().map(Opened::job).collect()
+    }
+}
+
+impl Project {
+    /// The stores with these names, or all of them if there are none.
+    pub(super) fn open_stores(&self, names: &[String]) -> Result<Stores> {
+        let known = &self.config.stores;
+        if let Some(name) = names.iter().find(|name| !known.contains_key(*name)) {
+            let remedy = suggest(name, known.keys());
+            return Err(Error::usage(format!(
+                "the project has no store `{name}`; {remedy}"
+            )));
+        }
+        if known.is_empty() {
+            return Err(Error::usage(
+                "the project file has no stores; add a [stores.NAME] table",
+            ));
+        }
+        let mut stores = Stores::default();
+        let mut owners = BTreeMap::new();
+        for (name, config) in known
+            .iter()
+            .filter(|(name, _)| names.is_empty() || names.contains(name))
+        {
+            let opened = self.open_store(name, config, &stores.opened);
+            let Some((opened, part)) = opened.map_err(|error| error.in_store(name))? else {
+                stores.absent.push(name.clone());
+                continue;
+            };
+            if let Some(other) = owners.insert((opened.path.clone(), part), name) {
+                return Err(Error::usage(format!(
+                    "the stores `{other}` and `{name}` are the same records; make them one store"
+                )));
+            }
+            stores.opened.push(opened);
+        }
+        Ok(stores)
+    }
+
+    /// Also returns which part of its file or folder the store is.
+    fn open_store(
+        &self,
+        name: &str,
+        config: &StoreConfig,
+        others: &[Opened],
+    ) -> Result<Option<(Opened, String)>> {
+        let place = config.place(name)?;
+        let (Place::Sqlite { file: path, .. } | Place::JsonLines(path) | Place::Folder(path, _)) =
+            place;
+        let path = self.home.join(path);
+        let real =
+            match found(path.canonicalize()).cannot(format_args!("open {}", path.display()))? {
+                Some(real) => real,
+                None if config.optional => return Ok(None),
+                None => return Err(missing(&path)),
+            };
+        let domain = config.domain.as_deref().unwrap_or(name);
+        let (store, part) = match place {
+            Place::Sqlite { table, column, .. } => {
+                let Some(store) = sqlite(&real, table, column, config, others)? else {
+                    return Ok(None);
+                };
+                (store, format!("{table}\0{column}").to_ascii_lowercase())
+            }
+            Place::JsonLines(_) => (
+                self.files(FileStore::json_lines(path), config),
+                String::new(),
+            ),
+            Place::Folder(_, selection) => (
+                self.files(FileStore::folder(path, selection), config),
+                domain.to_owned(),
+            ),
+        };
+        let opened = Opened {
+            name: name.to_owned(),
+            domain: domain.to_owned(),
+            store,
+            from: None,
+            to: config.target.clone(),
+            keep: config.keep.or(self.config.keep).unwrap_or(DEFAULT_KEEP),
+            disposable: false,
+            path: real,
+        };
+        Ok(Some((opened, part)))
+    }
+
+    fn files(&self, store: FileStore, config: &StoreConfig) -> AnyStore {
+        let store = field(config)
+            .into_iter()
+            .fold(store, FileStore::versioned_by);
+        AnyStore::Files(Box::new(match config.verify.split_first() {
+            Some((program, arguments)) => store.verify(program, arguments, &self.home),
+            None => store,
+        }))
+    }
+}
+
+fn field(config: &StoreConfig) -> Option<VersionField> {
+    config.version.as_ref().map(|located| located.0.clone())
+}
+
+/// Absent if the store is optional and its table does not exist.
+#[cfg(feature = "sqlite")]
+fn sqlite(
+    file: &Path,
+    table: &str,
+    column: &str,
+    config: &StoreConfig,
+    others: &[Opened],
+) -> Result<Option<AnyStore>> {
+    use crate::SqliteStore;
+    let sibling = others.iter().find_map(|other| match &other.store {
+        AnyStore::Sqlite(store) if other.path == file => Some(store.sibling(table, column)),
+        _ => None,
+    });
+    let store = sibling.map_or_else(|| SqliteStore::open(file, table, column), Ok)?;
+    if config.optional && store.lacks_table() {
+        return Ok(None);
+    }
+    let store = field(config)
+        .into_iter()
+        .fold(store, SqliteStore::versioned_by);
+    let triggers = config.triggers.iter().flatten();
+    let store = triggers.fold(store, |store, (name, choice)| store.trigger(name, *choice));
+    let store = (config.verify_sql.iter()).fold(store, |store, query| store.verify_sql(query));
+    Ok(Some(AnyStore::Sqlite(Box::new(store))))
+}
+
+#[cfg(not(feature = "sqlite"))]
+fn sqlite(_: &Path, _: &str, _: &str, _: &StoreConfig, _: &[Opened]) -> Result<Option<AnyStore>> {
+    Err(Error::usage(
+        "this build has no SQLite; turn on upcaster's `sqlite` feature",
+    ))
+}

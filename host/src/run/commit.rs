@@ -1,0 +1,102 @@
+//! The end of every operation: commit to all stores, or record why not.
+
+use super::{Turn, retention};
+use crate::error::{Error, ErrorKind, Result};
+use crate::history::Attempt;
+use crate::store::Access;
+
+/// Commits what the turns have staged if `prepared` is no error, and otherwise records it.
+pub fn conclude(turns: &mut [Turn], prepared: Result<()>) -> Result<()> {
+    if let Err(error) = prepared.and_then(|()| stage(turns)) {
+        end_all(turns);
+        turns
+            .iter_mut()
+            .for_each(|turn| turn.record_failure(&error));
+        return Err(error);
+    }
+    for place in 0..turns.len() {
+        if turns[place].attempt.is_some()
+            && let Err(error) = turns[place].within(|turn| turn.store().commit())
+        {
+            return Err(after_failed_commit(turns, place, error));
+        }
+    }
+    turns.iter_mut().for_each(Turn::tidy);
+    Ok(())
+}
+
+fn stage(turns: &mut [Turn]) -> Result<()> {
+    for turn in turns.iter_mut() {
+        turn.within(|turn| match &mut turn.attempt {
+            Some(attempt) => {
+                attempt.key_epoch = turn.job.store.key_epoch()?;
+                turn.job.store.stage(attempt, turn.stamp.as_ref())
+            }
+            None => Ok(()),
+        })?;
+    }
+    // The last moment at which stopping changes nothing.
+    (turns.iter()).try_for_each(|turn| turn.opening.cancellation.check())
+}
+
+fn end_all(turns: &mut [Turn]) {
+    turns.iter_mut().for_each(|turn| turn.store().end());
+}
+
+/// A commit that reports an error may have happened all the same, and one store's commit may
+/// have carried another's, so each store is asked.
+fn after_failed_commit(turns: &mut [Turn], failed: usize, cause: Error) -> Error {
+    end_all(turns);
+    let mut committed = Vec::new();
+    for (place, turn) in turns.iter_mut().enumerate() {
+        let Some(attempt) = turn.attempt.clone() else {
+            continue;
+        };
+        let mut in_history = || {
+            turn.again(Access::Read, |store| {
+                Ok(store.history()?.contains(&attempt))
+            })
+        };
+        if place < failed || in_history().unwrap_or(place == failed) {
+            committed.push(turn.job.name.clone());
+        } else {
+            turn.record_failure(&cause);
+        }
+    }
+    match committed.is_empty() {
+        true => cause,
+        false => ErrorKind::PartlyDone { committed, cause }.into(),
+    }
+}
+
+impl Turn<'_, '_> {
+    /// If this fails too, the first error is still the one to report.
+    fn record_failure(&mut self, error: &Error) {
+        let Some(attempt) = self.attempt.take().filter(|_| !error.is_refusal()) else {
+            return;
+        };
+        let _ = self.again(Access::Write, |store| {
+            let number = store.history()?.last().map_or(1, |last| last.number + 1);
+            let failed = Attempt {
+                number,
+                failure: Some(error.to_string()),
+                reversible: false,
+                ..attempt
+            };
+            store.stage(&failed, None)?;
+            store.commit()?;
+            (store.private_folder().iter())
+                .try_for_each(|folder| retention::tidy_reports(folder, number))
+        });
+    }
+
+    /// The commit stands whether or not this works, and the next one tries again.
+    fn tidy(&mut self) {
+        if let (Some(attempt), Some(folder)) =
+            (self.attempt.take(), self.job.store.private_folder())
+        {
+            self.history.push(attempt);
+            let _ = retention::tidy(&folder, &self.history, self.job.keep);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Operations that change stores: lock them all, stage, verify, and only then commit.
+
+mod commit;
+pub mod log;
+mod matcher;
+mod migrate;
+pub mod retention;
+mod rollback;
+mod stamp;
+pub mod tally;
+
+use std::time::Duration;
+
+pub use self::migrate::{Mode, migrate_batch};
+use crate::cancel::Cancellation;
+use crate::error::Result;
+use crate::history::{Action, Attempt, RunId, Stamp};
+use crate::migrator::Migrator;
+use crate::store::{Access, Opening, Store};
+use crate::version::Version;
+
+/// How many runs' originals are kept, unless the job says otherwise.
+pub const DEFAULT_KEEP: usize = 3;
+
+/// One store's part in an operation.
+pub struct Job<'a> {
+    pub(crate) name: String,
+    pub(crate) domain: String,
+    pub(crate) store: &'a mut dyn Store,
+    pub(crate) from: Option<Version>,
+    pub(crate) to: Option<Version>,
+    pub(crate) keep: usize,
+    /// Whether the store is a copy that is thrown away on failure, with its private folder.
+    pub(crate) disposable: bool,
+}
+
+impl<'a> Job<'a> {
+    /// A store whose records are of this domain.
+    pub fn new(domain: &str, store: &'a mut dyn Store) -> Self {
+        Self {
+            name: store.name(),
+            domain: domain.to_owned(),
+            store,
+            from: None,
+            to: None,
+            keep: DEFAULT_KEEP,
+            disposable: false,
+        }
+    }
+
+    /// What to call the store in plans, reports and errors.
+    pub fn named(mut self, name: &str) -> Self {
+        name.clone_into(&mut self.name);
+        self
+    }
+
+    /// The version of a store that has no stamp yet. A stamp that says otherwise is refused.
+    pub fn from(mut self, version: impl Into<Version>) -> Self {
+        self.from = Some(version.into());
+        self
+    }
+
+    /// The version to reach, in place of the domain's current one.
+    pub fn to(mut self, version: impl Into<Version>) -> Self {
+        self.to = Some(version.into());
+        self
+    }
+
+    /// How many of the last runs that changed data keep their originals. The default is 3.
+    pub fn keep(mut self, runs: usize) -> Self {
+        self.keep = runs;
+        self
+    }
+}
+
+/// A store from `begin` to `end`, and what is to be committed to it.
+pub(crate) struct Turn<'j, 'a> {
+    pub job: &'j mut Job<'a>,
+    opening: Opening,
+    /// As it stood at the beginning. Read only by [`Turn::attempt`].
+    history: Vec<Attempt>,
+    /// Absent if the store has nothing to commit.
+    attempt: Option<Attempt>,
+    stamp: Option<Stamp>,
+}
+
+impl<'j, 'a> Turn<'j, 'a> {
+    pub fn begin(migrator: &Migrator, job: &'j mut Job<'a>, access: Access) -> Result<Self> {
+        let opening = migrator.opening(job, access);
+        let mut turn = Self {
+            job,
+            opening,
+            history: Vec::new(),
+            attempt: None,
+            stamp: None,
+        };
+        turn.within(|turn| turn.job.store.begin(&turn.opening))?;
+        Ok(turn)
+    }
+
+    pub fn store(&mut self) -> &mut dyn Store {
+        self.job.store
+    }
+
+    /// Names the store in any error.
+    fn within<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        action(self).map_err(|error| error.in_store(&self.job.name))
+    }
+
+    /// Starts the history entry that this turn will commit.
+    fn attempt(&mut self, run: &RunId, action: Action) -> Result<&mut Attempt> {
+        self.history = self.job.store.history()?;
+        let attempt = run.attempt(&self.history, action, &self.job.domain);
+        Ok(self.attempt.insert(attempt))
+    }
+
+    /// A brief second transaction, for after the first has ended badly. It cannot be cancelled.
+    fn again<T>(
+        &mut self,
+        access: Access,
+        action: impl FnOnce(&mut dyn Store) -> Result<T>,
+    ) -> Result<T> {
+        let opening = Opening {
+            access,
+            lock_wait: self.opening.lock_wait.min(Duration::from_secs(5)),
+            cancellation: Cancellation::default(),
+            ..self.opening.clone()
+        };
+        let result = (self.store().begin(&opening)).and_then(|()| action(self.store()));
+        self.store().end();
+        result
+    }
+}
+
+impl Drop for Turn<'_, '_> {
+    fn drop(&mut self) {
+        self.job.store.end();
+    }
+}
+
+impl Migrator {
+    pub(crate) fn opening(&self, job: &Job, access: Access) -> Opening {
+        let settings = &self.registry.compiler.settings;
+        Opening {
+            access,
+            domain: job.domain.clone(),
+            store: job.name.clone(),
+            lock_wait: settings.limits.lock_wait,
+            cancellation: settings.cancellation.clone(),
+            observer: self.observer().clone(),
+        }
+    }
+
+    /// Every attempt to change the store, oldest first.
+    pub fn history(&self, job: &mut Job) -> Result<Vec<Attempt>> {
+        Turn::begin(self, job, Access::Read)?.within(|turn| turn.store().history())
+    }
+}

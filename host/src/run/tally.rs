@@ -1,0 +1,150 @@
+//! Adds up what becomes of a store's records. Failures and losses stream to the report file.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use serde_json::json;
+
+use super::log::Log;
+use crate::batch::{Change, Changes, State};
+use crate::error::Result;
+use crate::report::{Counts, FailureKind, Loss, LossCount, SHOWN, Sample, StoreReport};
+use crate::route::Route;
+use crate::text::{hex, shorten};
+
+/// Each time-out costs the whole limit, so this many end the run.
+const MOST_TIMEOUTS: u32 = 10;
+
+/// How many different losses are counted. The report file has the rest.
+const MOST_LOSS_KINDS: usize = 1000;
+
+const DUMPED_BYTES: usize = 64;
+const SAMPLES: usize = 3;
+const SAMPLE_BYTES: usize = 256 << 10;
+
+pub struct Tally {
+    report: StoreReport,
+    log: Log,
+    losses: BTreeMap<Loss, u64>,
+    timeouts: u32,
+    sampling: bool,
+    start: Instant,
+}
+
+impl Tally {
+    pub fn new(store: &str, route: &Route, log: Log, sampling: bool) -> Self {
+        let report = StoreReport {
+            store: store.to_owned(),
+            domain: route.domain.name.clone(),
+            target: route.target.clone(),
+            counts: Counts::default(),
+            failures: Vec::new(),
+            losses: Vec::new(),
+            samples: Vec::new(),
+            report_file: None,
+            partial: false,
+            seconds: 0.0,
+        };
+        Self {
+            report,
+            log,
+            losses: BTreeMap::new(),
+            timeouts: 0,
+            sampling,
+            start: Instant::now(),
+        }
+    }
+
+    pub fn counts(&self) -> &Counts {
+        &self.report.counts
+    }
+
+    pub fn add(&mut self, changes: &Changes) -> Result<ControlFlow<()>> {
+        let (counts, outcomes) = (&mut self.report.counts, &changes.outcomes);
+        counts.skipped += changes.skipped().len() as u64;
+        for state in &outcomes.states {
+            *match state {
+                State::Unchanged => &mut counts.unchanged,
+                State::Replaced { .. } => &mut counts.changed,
+                State::Dropped => &mut counts.dropped,
+                State::Failed => &mut counts.failed,
+            } += 1;
+        }
+        counts.lossy += outcomes.losses.chunk_by(|a, b| a.0 == b.0).count() as u64;
+
+        for (place, failure) in &outcomes.failures {
+            let body = changes.record(*place).body;
+            let mut line = json!(failure);
+            line["first_bytes"] = hex(&body[..body.len().min(DUMPED_BYTES)]).into();
+            self.log.add(&line)?;
+            self.timeouts += u32::from(failure.kind == FailureKind::Timeout);
+            if self.report.failures.len() < SHOWN {
+                self.report.failures.push(failure.clone());
+            }
+        }
+        for (place, loss) in &outcomes.losses {
+            let key = changes.record(*place).key;
+            (self.log).add(&json!({ "key": key, "step": loss.step, "loss": loss.message }))?;
+            if let Some(count) = self.losses.get_mut(loss) {
+                *count += 1;
+            } else if self.losses.len() < MOST_LOSS_KINDS {
+                self.losses.insert(loss.clone(), 1);
+            }
+        }
+        if self.sampling {
+            self.sample(changes);
+        }
+        self.report.partial = self.timeouts >= MOST_TIMEOUTS;
+        Ok(match self.report.partial {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        })
+    }
+
+    fn sample(&mut self, changes: &Changes) {
+        let samples = changes.iter().filter_map(|(record, change)| {
+            let new: &[u8] = match change {
+                Change::Keep => return None,
+                Change::Replace { body, .. } => body,
+                Change::Drop => b"",
+            };
+            let binary = !is_text(record.body) || !is_text(new);
+            Some(Sample {
+                key: record.key.to_owned(),
+                old: show(record.body, binary),
+                new: show(new, binary),
+            })
+        });
+        let room = SAMPLES - self.report.samples.len();
+        self.report.samples.extend(samples.take(room));
+    }
+
+    pub fn finish(mut self) -> Result<StoreReport> {
+        let losses = self.losses.into_iter();
+        self.report.losses = losses
+            .map(|(loss, count)| LossCount { loss, count })
+            .collect();
+        (self.report.losses).sort_by_key(|loss| std::cmp::Reverse(loss.count));
+        self.report.losses.truncate(SHOWN);
+        self.report.report_file = self.log.finish()?;
+        self.report.seconds = self.start.elapsed().as_secs_f64();
+        Ok(self.report)
+    }
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
+}
+
+fn show(bytes: &[u8], binary: bool) -> String {
+    let bytes = &bytes[..bytes.len().min(SAMPLE_BYTES + 1)];
+    if !binary {
+        return shorten(String::from_utf8_lossy(bytes).into_owned(), SAMPLE_BYTES);
+    }
+    let line = |bytes: &[u8]| bytes.chunks(4).map(hex).collect::<Vec<_>>().join(" ");
+    shorten(
+        bytes.chunks(16).map(line).collect::<Vec<_>>().join("\n"),
+        SAMPLE_BYTES,
+    )
+}

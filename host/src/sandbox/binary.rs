@@ -1,0 +1,114 @@
+//! What can be learned of a plugin from its bytes, without compiling it.
+
+use wasmparser::{BinaryReaderError, Chunk, ComponentTypeRef, Parser, Payload};
+
+/// The interface that every plugin exports.
+pub const CONTRACT: &str = "upcaster:plugin/migrations@1.0.0";
+
+/// The custom section that may hold a copy of the manifest.
+const MANIFEST_SECTION: &str = "upcaster-manifest";
+
+pub fn is_contract(export: &str) -> bool {
+    export == CONTRACT
+}
+
+/// The payloads of a component itself, skipping over the modules and components within it.
+pub fn sections(component: &[u8]) -> impl Iterator<Item = Result<Payload<'_>, BinaryReaderError>> {
+    let mut parser = Parser::new(0);
+    let mut rest = Some(component);
+    std::iter::from_fn(move || {
+        let bytes = rest.take()?;
+        let (mut consumed, payload) = match parser.parse(bytes, true) {
+            Ok(Chunk::Parsed { consumed, payload }) => (consumed, payload),
+            Ok(Chunk::NeedMoreData(_)) => return None,
+            Err(error) => return Some(Err(error)),
+        };
+        match &payload {
+            Payload::ModuleSection {
+                unchecked_range, ..
+            }
+            | Payload::ComponentSection {
+                unchecked_range, ..
+            } => consumed += unchecked_range.len(),
+            Payload::End(_) => return Some(Ok(payload)),
+            _ => {}
+        }
+        rest = bytes.get(consumed..);
+        Some(Ok(payload))
+    })
+}
+
+/// Checks that `bytes` are a component that exports the contract and imports nothing.
+/// Returns the copy of its manifest, if it carries one.
+pub fn examine(bytes: &[u8]) -> Result<Option<&[u8]>, String> {
+    if Parser::is_core_wasm(bytes) {
+        return Err("it is a core WebAssembly module, not a component; \
+                    wrap it with `wasm-tools component new`"
+            .into());
+    }
+    if !Parser::is_component(bytes) {
+        return Err("it is not a WebAssembly component; use the `.wasm` file \
+                    that building the plugin produces"
+            .into());
+    }
+    let damaged = |cause: &dyn std::fmt::Display| {
+        format!("the component is damaged ({cause}); build or copy it again")
+    };
+    let outline = Outline::read(bytes).map_err(|error| damaged(&error))?;
+    if !outline.complete {
+        return Err(damaged(&"it is cut short"));
+    }
+    if !outline.exports.iter().any(|name| is_contract(name)) {
+        let exports = match outline.exports.as_slice() {
+            [] => "nothing".to_owned(),
+            names => format!("`{}`", names.join("`, `")),
+        };
+        return Err(format!(
+            "it exports {exports}, not `{CONTRACT}`; build it for the world `upcaster:plugin/plugin`"
+        ));
+    }
+    if !outline.imports.is_empty() {
+        return Err(format!(
+            "it imports `{}`, and a plugin may import nothing; build it without those",
+            outline.imports.join("`, `")
+        ));
+    }
+    Ok(outline.manifest)
+}
+
+#[derive(Default)]
+struct Outline<'a> {
+    imports: Vec<&'a str>,
+    exports: Vec<&'a str>,
+    manifest: Option<&'a [u8]>,
+    complete: bool,
+}
+
+impl<'a> Outline<'a> {
+    fn read(component: &'a [u8]) -> Result<Self, BinaryReaderError> {
+        let mut outline = Self::default();
+        for payload in sections(component) {
+            match payload? {
+                Payload::ComponentImportSection(section) => {
+                    for import in section {
+                        let import = import?;
+                        if !matches!(import.ty, ComponentTypeRef::Type(_)) {
+                            outline.imports.push(import.name.name);
+                        }
+                    }
+                }
+                Payload::ComponentExportSection(section) => {
+                    for export in section {
+                        outline.exports.push(export?.name.name);
+                    }
+                }
+                Payload::CustomSection(section) if section.name() == MANIFEST_SECTION => {
+                    outline.manifest = Some(section.data());
+                }
+                Payload::End(_) => outline.complete = true,
+                _ => {}
+            }
+        }
+        Ok(outline)
+    }
+}

@@ -1,0 +1,155 @@
+//! The host's side of the rewind path: feeds the driver and reads its replies.
+
+use wasmtime::component::{TypedFunc, WasmList};
+
+use super::call::{Calls, Fault, Outcome, Reply, Stop, word};
+use super::guest::Guest;
+use super::rewrite::layout::{batch, reply};
+use super::{DriverExports, Listener, Program};
+use crate::limits::{Bytes, Limits};
+use crate::report::FailureKind;
+
+/// How much input goes into the driver at once. A trap means sending the rest of it again.
+const CALL_BYTES: usize = 256 << 10;
+
+/// After this many instances in a row were lost to their first record, snapshots stop paying.
+const LOSSES_BEFORE_SINGLE_USE: u32 = 2;
+
+#[derive(Default)]
+pub struct Rewinder {
+    instance: Option<Instance>,
+    lost_in_a_row: u32,
+}
+
+struct Instance {
+    guest: Guest,
+    run: TypedFunc<(u32, &'static [u8]), (bool,)>,
+}
+
+impl Rewinder {
+    pub fn start(&mut self, program: &Program, driver: DriverExports) -> Result<(), Stop> {
+        if self.instance.is_none() {
+            self.instance = Some(Instance::start(program, driver, true)?);
+            self.lost_in_a_row = 0;
+        }
+        Ok(())
+    }
+
+    pub fn run(
+        &mut self,
+        program: &Program,
+        driver: DriverExports,
+        step: u32,
+        calls: &Calls,
+        mut listener: impl Listener,
+    ) -> Result<(), Stop> {
+        let mut next = 0;
+        while next < calls.len() {
+            let single_use = self.lost_in_a_row >= LOSSES_BEFORE_SINGLE_USE;
+            let mut instance = match self.instance.take() {
+                Some(instance) => instance,
+                None => Instance::start(program, driver, !single_use)?,
+            };
+            let sent = calls.fitting(next, if single_use { 0 } else { CALL_BYTES });
+            let ending = instance.call(step, calls.frames(sent));
+
+            let window = instance.window();
+            let finished = word(window, batch::FINISHED);
+            let mut replies = &window[batch::REPLIES..];
+            let stopped = (next..next + finished).any(|index| {
+                listener(index, read_reply(&mut replies, &program.sandbox.limits)).is_break()
+            });
+            next += finished;
+
+            let served = finished + usize::from(ending.is_err());
+            self.lost_in_a_row = match ending {
+                Ok(true) => 0,
+                _ if served > 1 => 0,
+                _ => self.lost_in_a_row.saturating_add(1),
+            };
+            match ending {
+                Ok(true) if !single_use => self.instance = Some(instance),
+                Ok(_) => {}
+                Err(_) if stopped => {}
+                Err(error) => {
+                    if listener(next, Err(instance.guest.fault(error)?)).is_break() {
+                        break;
+                    }
+                    next += 1;
+                }
+            }
+            if stopped {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Instance {
+    fn start(program: &Program, driver: DriverExports, snapshot: bool) -> Result<Self, Stop> {
+        let mut guest = Guest::prepared(program)?;
+        let begin: TypedFunc<(u32, u32, bool), (WasmList<u8>,)> = guest.function(driver.begin)?;
+        let run = guest.function(driver.run)?;
+        let guard = guest.store.data();
+        let (pages, output) = (guard.memory_pages(), guard.limits.record_bytes);
+        // The window is only a view, and the driver enforces the limit on output itself.
+        guest.store.set_hostcall_fuel(usize::MAX);
+        let (window,) = (begin.call(&mut guest.store, (pages as u32, output as u32, snapshot)))
+            .map_err(|error| guest.failed_in("reserving its memory", error))?;
+        guest.store.data_mut().window = Some(window);
+        Ok(Self { guest, run })
+    }
+
+    /// Returns whether the instance is fit for another record.
+    fn call(&mut self, step: u32, frames: &[u8]) -> wasmtime::Result<bool> {
+        self.guest.store.data_mut().begin_call();
+        let run: TypedFunc<(u32, &[u8]), (bool,)> = self.run;
+        Ok(run.call(&mut self.guest.store, (step, frames))?.0)
+    }
+
+    fn window(&self) -> &[u8] {
+        let window = self.guest.store.data().window.as_ref();
+        window.map_or(&[], |window| window.as_le_slice(&self.guest.store))
+    }
+}
+
+#[inline]
+fn read_reply<'a>(replies: &mut &'a [u8], limits: &Limits) -> Result<Reply<'a>, Fault> {
+    let (header, rest) = replies.split_at(batch::REPLY_HEADER);
+    let (payload, rest) = rest.split_at(word(header, 4));
+    let (losses, rest) = rest.split_at(word(header, 8));
+    *replies = rest;
+    let outcome = match word(header, 0) as u32 {
+        reply::UNCHANGED => Outcome::Unchanged,
+        reply::REPLACED => Outcome::Replaced(payload),
+        reply::DROPPED => Outcome::Dropped,
+        reply::ERROR => return Err(Fault::new(FailureKind::Error, text(payload)?)),
+        reply::TOO_LARGE => return Err(Fault::too_large(Bytes(limits.record_bytes))),
+        _ => {
+            return Err(Fault::malformed(
+                "its result has a bad pointer or discriminant",
+            ));
+        }
+    };
+    let losses = if losses.is_empty() {
+        Vec::new()
+    } else {
+        read_losses(losses)?
+    };
+    Ok(Reply { outcome, losses })
+}
+
+fn read_losses(mut frames: &[u8]) -> Result<Vec<String>, Fault> {
+    let mut losses = Vec::new();
+    while !frames.is_empty() {
+        let (loss, rest) = frames[4..].split_at(word(frames, 0));
+        losses.push(text(loss)?);
+        frames = rest;
+    }
+    Ok(losses)
+}
+
+fn text(bytes: &[u8]) -> Result<String, Fault> {
+    String::from_utf8(bytes.to_vec()).map_err(|_| Fault::malformed("a string is not UTF-8"))
+}

@@ -1,0 +1,108 @@
+//! The two core modules that rewriting adds, built from their text.
+
+use std::fmt::Write;
+
+use wasmparser::{MemoryType, ValType};
+
+use super::Unsupported;
+use super::layout::{
+    ADDED_MEMORY_MAX_PAGES, CARD_OVERHANG, CARD_SHIFT, LOSS_OVERHEAD, MOST_DIRTY_BYTES, batch,
+    marks, reply,
+};
+use super::module::global_export;
+
+const CARDS_PER_PAGE_SHIFT: u32 = 16 - CARD_SHIFT;
+
+/// A global that the driver saves and restores.
+pub struct GuestGlobal {
+    pub instance: u32,
+    pub index: u32,
+    pub ty: ValType,
+}
+
+/// The name under which the driver imports a guest instance.
+pub fn instance_import(instance: u32) -> String {
+    format!("instance{instance}")
+}
+
+pub fn marks_module(guest: MemoryType) -> Result<Vec<u8>, Unsupported> {
+    Ok(wat::parse_str(format!(
+        include_str!("marks.wat"),
+        PAGES = marks::PAGES,
+        MAX_PAGES = ADDED_MEMORY_MAX_PAGES,
+        INITIAL_PAGES = guest.initial,
+        CARD_SHIFT = CARD_SHIFT,
+        CARDS_PER_PAGE_SHIFT = CARDS_PER_PAGE_SHIFT,
+        LOG_END = marks::LOG_END,
+        LOG_CHECKED = marks::LOG_CHECKED,
+        VISIBLE_PAGES = marks::VISIBLE_PAGES,
+        DIRTY = marks::DIRTY,
+        LOG = marks::LOG,
+    ))?)
+}
+
+pub fn driver_module(guest: MemoryType, globals: &[GuestGlobal]) -> Result<Vec<u8>, Unsupported> {
+    let each_global = |line: fn(usize, &GuestGlobal) -> String| -> String {
+        let lines = globals.iter().enumerate();
+        lines.map(|(n, global)| line(n, global)).collect()
+    };
+    let copy = |name: &str, to: &str, from: &str| {
+        format!(include_str!("copy.wat"), NAME = name, TO = to, FROM = from)
+    };
+    let mut restore_card = String::new();
+    for offset in (0..(1 << CARD_SHIFT) + CARD_OVERHANG).step_by(16) {
+        let _ = write!(
+            restore_card,
+            "(v128.store $guest offset={offset} (local.get $at)
+               (v128.load $snapshot offset={offset} (local.get $at)))"
+        );
+    }
+    let last_reply = batch::REPLIES + batch::REPLY_BUDGET;
+    Ok(wat::parse_str(format!(
+        include_str!("driver.wat"),
+        IMPORT_GLOBALS = each_global(|n, global| format!(
+            r#"(import "{}" "{}" (global $live{n} (mut {})))"#,
+            instance_import(global.instance),
+            global_export(global.index),
+            global.ty
+        )),
+        DECLARE_GLOBALS = each_global(|n, GuestGlobal { ty, .. }| {
+            let zero = if *ty == ValType::V128 {
+                "i64x2 0 0"
+            } else {
+                "0"
+            };
+            format!("(global $saved{n} (mut {ty}) ({ty}.const {zero}))")
+        }),
+        SAVE_GLOBALS = each_global(|n, _| format!("(global.set $saved{n} (global.get $live{n}))")),
+        RESTORE_GLOBALS =
+            each_global(|n, _| format!("(global.set $live{n} (global.get $saved{n}))")),
+        COPY_IN = copy("copy_in", "guest", "batch"),
+        COPY_OUT = copy("copy_out", "batch", "guest"),
+        RESTORE_CARD = restore_card,
+        MAX_PAGES = ADDED_MEMORY_MAX_PAGES,
+        GUEST_MAX_PAGES = guest.maximum.unwrap_or(ADDED_MEMORY_MAX_PAGES),
+        CARD_SHIFT = CARD_SHIFT,
+        CARD_OVERHANG = CARD_OVERHANG,
+        CARDS_PER_PAGE_SHIFT = CARDS_PER_PAGE_SHIFT,
+        LOG_END = marks::LOG_END,
+        LOG_CHECKED = marks::LOG_CHECKED,
+        VISIBLE_PAGES = marks::VISIBLE_PAGES,
+        TAINTED = marks::TAINTED,
+        DIRTY = marks::DIRTY,
+        LOG = marks::LOG,
+        LOG_LIMIT = marks::LOG + 4 * (MOST_DIRTY_BYTES >> CARD_SHIFT),
+        FINISHED = batch::FINISHED,
+        WINDOW = batch::WINDOW,
+        REPLIES = batch::REPLIES,
+        REPLY_HEADER = batch::REPLY_HEADER,
+        LAST_REPLY = last_reply,
+        LAST_REPLY_PAYLOAD = last_reply + batch::REPLY_HEADER,
+        LOSS_OVERHEAD = LOSS_OVERHEAD,
+        REPLACED = reply::REPLACED,
+        DROPPED = reply::DROPPED,
+        ERROR = reply::ERROR,
+        TOO_LARGE = reply::TOO_LARGE,
+        MALFORMED = reply::MALFORMED,
+    ))?)
+}

@@ -1,0 +1,243 @@
+;; Runs a batch of records through the guest, and rewinds the guest after each.
+;; Names in braces are filled in by added.rs. The guest can reach none of this module.
+(module
+  (import "marks" "memory" (memory $marks 0))
+  (import "marks" "mark_range" (func $mark_range (param i32 i32)))
+  (import "marks" "check_log" (func $check_log))
+  (import "marks" "out_of_bounds" (func $out_of_bounds))
+  (import "guest" "memory" (memory $guest 0))
+  (import "guest" "realloc" (func $guest_realloc (param i32 i32 i32 i32) (result i32)))
+  (import "guest" "migrate" (func $migrate (param i32 i32 i32 i32 i32) (result i32)))
+  {IMPORT_GLOBALS}
+
+  (memory $snapshot 0 {MAX_PAGES})
+  (memory $batch (export "memory") 1 {MAX_PAGES})
+  (global $snapshot_pages (mut i32) (i32.const 0))
+  (global $output_limit (mut i32) (i32.const 0))
+  (global $calls (mut i32) (i32.const 0))
+  {DECLARE_GLOBALS}
+
+  {COPY_IN}
+  {COPY_OUT}
+
+  ;; Makes the batch memory hold $bytes.
+  (func $reserve (param $bytes i32)
+    (local $pages i32)
+    (local.set $pages (i32.add (i32.shr_u (local.get $bytes) (i32.const 16)) (i32.const 1)))
+    (if (i32.gt_u (local.get $pages) (memory.size $batch))
+      (then
+        (if (i32.eq
+              (memory.grow $batch (i32.sub (local.get $pages) (memory.size $batch)))
+              (i32.const -1))
+          (then (unreachable))))))
+
+  ;; The host's calls always go to the same place, after the replies.
+  (func (export "realloc") (param i32 i32 i32) (param $length i32) (result i32)
+    (i32.store $batch (i32.const {FINISHED}) (i32.const 0))
+    (call $reserve (i32.add (global.get $calls) (local.get $length)))
+    (global.get $calls))
+
+  ;; Copies the guest's memory, except blocks of zeros: the snapshot has those for free.
+  (func $take_snapshot
+    (local $at i32) (local $end i32)
+    (local.set $end (i32.shl (global.get $snapshot_pages) (i32.const 16)))
+    (loop $scan
+      (if (i32.lt_u (local.get $at) (local.get $end))
+        (then
+          (if (v128.any_true (v128.load $guest (local.get $at)))
+            (then
+              (local.set $at (i32.and (local.get $at) (i32.const -4096)))
+              (memory.copy $snapshot $guest (local.get $at) (local.get $at) (i32.const 4096))
+              (local.set $at (i32.add (local.get $at) (i32.const 4096))))
+            (else (local.set $at (i32.add (local.get $at) (i32.const 16)))))
+          (br $scan)))))
+
+  (func $empty_log
+    (i32.store $marks (i32.const {LOG_END}) (i32.const {LOG}))
+    (i32.store $marks (i32.const {LOG_CHECKED}) (i32.const {LOG})))
+
+  ;; Fixes the state that every record starts from, and returns the host's window on the replies.
+  ;; An instance that will serve only one record needs no snapshot.
+  (func (export "begin")
+    (param $limit_pages i32) (param $output_limit i32) (param $snapshot i32) (result i32)
+    (local $entry i32)
+    (global.set $snapshot_pages (memory.size $guest))
+    (if (i32.gt_u (local.get $limit_pages) (i32.const {GUEST_MAX_PAGES}))
+      (then (local.set $limit_pages (i32.const {GUEST_MAX_PAGES}))))
+    (if (i32.or
+          (i32.eq
+            (memory.grow $guest (i32.sub (local.get $limit_pages) (memory.size $guest)))
+            (i32.const -1))
+          (i32.eq (memory.grow $snapshot (local.get $limit_pages)) (i32.const -1)))
+      (then (unreachable)))
+    (if (local.get $snapshot) (then (call $take_snapshot)))
+    {SAVE_GLOBALS}
+
+    (local.set $entry (i32.const {LOG}))
+    (loop $entries
+      (if (i32.lt_u (local.get $entry) (i32.load $marks (i32.const {LOG_END})))
+        (then
+          (i32.store8 $marks offset={DIRTY} (i32.load $marks (local.get $entry)) (i32.const 0))
+          (local.set $entry (i32.add (local.get $entry) (i32.const 4)))
+          (br $entries))))
+    (call $empty_log)
+    (i32.store $marks (i32.const {TAINTED}) (i32.const 0))
+
+    (global.set $output_limit (local.get $output_limit))
+    (global.set $calls (i32.add (local.get $output_limit) (i32.const {LAST_REPLY_PAYLOAD})))
+    (call $reserve (global.get $calls))
+    (i32.store $batch offset=4 (i32.const {WINDOW}) (global.get $calls))
+    (i32.const {WINDOW}))
+
+  ;; Whether these bytes lie within the memory that the guest sees.
+  (func $visible (param $start i32) (param $length i64) (result i32)
+    (i64.le_u
+      (i64.add (i64.extend_i32_u (local.get $start)) (local.get $length))
+      (i64.shl (i64.load32_u $marks (i32.const {VISIBLE_PAGES})) (i64.const 16))))
+
+  ;; Passes an argument as the canonical ABI does: in a block that the guest allocates.
+  (func $lower (param $from i32) (param $length i32) (result i32)
+    (local $to i32)
+    (local.set $to
+      (call $guest_realloc (i32.const 0) (i32.const 0) (i32.const 1) (local.get $length)))
+    (call $mark_range (local.get $to) (local.get $length))
+    (call $copy_in (local.get $to) (local.get $from) (local.get $length))
+    (local.get $to))
+
+  ;; Writes a reply that has no bytes, and returns its end.
+  (func $bare_reply (param $reply i32) (param $kind i32) (result i32)
+    (i32.store $batch (local.get $reply) (local.get $kind))
+    (i64.store $batch offset=4 (local.get $reply) (i64.const 0))
+    (i32.add (local.get $reply) (i32.const {REPLY_HEADER})))
+
+  ;; Copies the guest's result<migrated, string> to a reply, and returns the reply's end.
+  ;; The result is 24 bytes: a discriminant, then either the error (at 4) or
+  ;; the outcome's discriminant (4), the new record (8) and the losses (16).
+  (func $lift (param $result i32) (param $reply i32) (result i32)
+    (local $kind i32) (local $from i32) (local $length i32) (local $end i32)
+    (local $losses i32) (local $count i32) (local $losses_start i32) (local $room i32)
+    (block $too_large
+      (block $malformed
+        (br_if $malformed (i32.and (local.get $result) (i32.const 3)))
+        (br_if $malformed (i32.eqz (call $visible (local.get $result) (i64.const 24))))
+        (if (local.tee $kind (i32.load8_u $guest (local.get $result)))
+          (then
+            (br_if $malformed (i32.gt_u (local.get $kind) (i32.const 1)))
+            (local.set $kind (i32.const {ERROR}))
+            (local.set $from (i32.load $guest offset=4 (local.get $result)))
+            (local.set $length (i32.load $guest offset=8 (local.get $result))))
+          (else
+            (local.set $kind (i32.load8_u $guest offset=4 (local.get $result)))
+            (br_if $malformed (i32.gt_u (local.get $kind) (i32.const {DROPPED})))
+            (if (i32.eq (local.get $kind) (i32.const {REPLACED}))
+              (then
+                (local.set $from (i32.load $guest offset=8 (local.get $result)))
+                (local.set $length (i32.load $guest offset=12 (local.get $result)))))
+            (local.set $losses (i32.load $guest offset=16 (local.get $result)))
+            (local.set $count (i32.load $guest offset=20 (local.get $result)))))
+
+        (br_if $malformed
+          (i32.eqz (call $visible (local.get $from) (i64.extend_i32_u (local.get $length)))))
+        (br_if $too_large (i32.gt_u (local.get $length) (global.get $output_limit)))
+        (local.set $end (i32.add (local.get $reply) (i32.const {REPLY_HEADER})))
+        (call $copy_out (local.get $end) (local.get $from) (local.get $length))
+        (i32.store $batch (local.get $reply) (local.get $kind))
+        (i32.store $batch offset=4 (local.get $reply) (local.get $length))
+        (local.set $losses_start (local.tee $end (i32.add (local.get $end) (local.get $length))))
+        (local.set $room (i32.sub (global.get $output_limit) (local.get $length)))
+
+        (br_if $malformed (i32.and (local.get $losses) (i32.const 3)))
+        (br_if $malformed
+          (i32.eqz
+            (call $visible
+              (local.get $losses)
+              (i64.shl (i64.extend_i32_u (local.get $count)) (i64.const 3)))))
+        (loop $each_loss
+          (if (local.get $count)
+            (then
+              (local.set $from (i32.load $guest (local.get $losses)))
+              (local.set $length (i32.load $guest offset=4 (local.get $losses)))
+              (br_if $malformed
+                (i32.eqz (call $visible (local.get $from) (i64.extend_i32_u (local.get $length)))))
+              (br_if $too_large
+                (i64.gt_u
+                  (i64.add (i64.extend_i32_u (local.get $length)) (i64.const {LOSS_OVERHEAD}))
+                  (i64.extend_i32_u (local.get $room))))
+              (local.set $room
+                (i32.sub (local.get $room) (i32.add (local.get $length) (i32.const {LOSS_OVERHEAD}))))
+              (i32.store $batch (local.get $end) (local.get $length))
+              (local.set $end (i32.add (local.get $end) (i32.const 4)))
+              (call $copy_out (local.get $end) (local.get $from) (local.get $length))
+              (local.set $end (i32.add (local.get $end) (local.get $length)))
+              (local.set $losses (i32.add (local.get $losses) (i32.const 8)))
+              (local.set $count (i32.sub (local.get $count) (i32.const 1)))
+              (br $each_loss))))
+        (i32.store $batch offset=8 (local.get $reply)
+          (i32.sub (local.get $end) (local.get $losses_start)))
+        (return (local.get $end)))
+      (return (call $bare_reply (local.get $reply) (i32.const {MALFORMED}))))
+    (call $bare_reply (local.get $reply) (i32.const {TOO_LARGE})))
+
+  (func $rewind
+    (local $entry i32) (local $end i32) (local $card i32) (local $visible_cards i32) (local $at i32)
+    (local.set $entry (i32.const {LOG}))
+    (local.set $end (i32.load $marks (i32.const {LOG_END})))
+    (local.set $visible_cards
+      (i32.shl (i32.load $marks (i32.const {VISIBLE_PAGES})) (i32.const {CARDS_PER_PAGE_SHIFT})))
+    (block $restored
+      (block $beyond
+        (loop $cards
+          (br_if $restored (i32.ge_u (local.get $entry) (local.get $end)))
+          (local.set $card (i32.load $marks (local.get $entry)))
+          (br_if $beyond (i32.ge_u (local.get $card) (local.get $visible_cards)))
+          (i32.store8 $marks offset={DIRTY} (local.get $card) (i32.const 0))
+          (local.set $at
+            (select
+              (i32.sub (i32.shl (local.get $card) (i32.const {CARD_SHIFT})) (i32.const {CARD_OVERHANG}))
+              (i32.const 0)
+              (local.get $card)))
+          {RESTORE_CARD}
+          (local.set $entry (i32.add (local.get $entry) (i32.const 4)))
+          (br $cards)))
+      (call $out_of_bounds))
+    (call $empty_log)
+    (i32.store $marks (i32.const {VISIBLE_PAGES}) (global.get $snapshot_pages))
+    {RESTORE_GLOBALS})
+
+  ;; Each call is the lengths of a record and its context (a u32 each), then those bytes.
+  ;; Returns whether the instance is fit for another record.
+  (func (export "run") (param $step i32) (param $call i32) (param $length i32) (result i32)
+    (local $end i32) (local $reply i32) (local $finished i32) (local $spent i32)
+    (local $record_length i32) (local $context i32) (local $context_length i32)
+    (local.set $end (i32.add (local.get $call) (local.get $length)))
+    (local.set $reply (i32.const {REPLIES}))
+    (loop $records
+      (local.set $record_length (i32.load $batch (local.get $call)))
+      (local.set $context_length (i32.load $batch offset=4 (local.get $call)))
+      (local.set $call (i32.add (local.get $call) (i32.const 8)))
+      (local.set $context (i32.add (local.get $call) (local.get $record_length)))
+      (local.set $reply
+        (call $lift
+          (call $migrate
+            (local.get $step)
+            (call $lower (local.get $call) (local.get $record_length))
+            (local.get $record_length)
+            (call $lower (local.get $context) (local.get $context_length))
+            (local.get $context_length))
+          (local.get $reply)))
+
+      (local.set $spent
+        (i32.or
+          (i32.load $marks (i32.const {TAINTED}))
+          (i32.gt_u (i32.load $marks (i32.const {LOG_END})) (i32.const {LOG_LIMIT}))))
+      (if (local.get $spent) (then (call $check_log)) (else (call $rewind)))
+      (i32.store $batch (i32.const {FINISHED})
+        (local.tee $finished (i32.add (local.get $finished) (i32.const 1))))
+      (if (local.get $spent) (then (return (i32.const 0))))
+
+      (local.set $call (i32.add (local.get $context) (local.get $context_length)))
+      (br_if $records
+        (i32.and
+          (i32.lt_u (local.get $call) (local.get $end))
+          (i32.le_u (local.get $reply) (i32.const {LAST_REPLY})))))
+    (i32.const 1)))

@@ -1,0 +1,108 @@
+//! The sanity check: a step must get its own examples right before it meets real records.
+
+use std::ops::ControlFlow;
+
+use serde_json::Value;
+
+use crate::engine::{check_reply, write_context};
+use crate::error::Result;
+use crate::manifest::{Example, Step};
+use crate::registry::Registry;
+use crate::resolve::StepId;
+use crate::sandbox::{Calls, Outcome, Runner};
+use crate::text::{hex, shorten};
+
+/// A step's result: the record, or nothing if it was dropped.
+type Answer = Result<Option<Vec<u8>>, String>;
+
+pub fn check(registry: &Registry, id: StepId, runner: &mut Runner) -> Result<()> {
+    let step = registry.step(id);
+    let source = &registry.plugins[id.plugin].source;
+    let failed = |problem: String| {
+        let step = step.label();
+        source.error(format!("the step {step} fails its sanity check: {problem}"))
+    };
+    runner.start().map_err(|stop| source.stopped(stop))?;
+    let mut answer = |old: &[u8]| -> Result<Answer> {
+        let mut answer = Ok(None);
+        let ran = runner.run(id.index as u32, &call(step, old), |_, reply| {
+            let reply = check_reply(step, old.len(), reply).map_err(|fault| fault.cause);
+            answer = reply.map(|reply| match reply.outcome {
+                Outcome::Unchanged => Some(old.to_vec()),
+                Outcome::Replaced(new) => Some(new.to_vec()),
+                Outcome::Dropped => None,
+            });
+            ControlFlow::Continue(())
+        });
+        ran.map_err(|stop| source.stopped(stop))?;
+        Ok(answer)
+    };
+
+    for (number, example) in (1..).zip(&step.examples) {
+        let new = answer(&example.old)?
+            .map_err(|cause| failed(format!("example {number} fails: {cause}")))?;
+        if !matches(example, new.as_deref()) {
+            let [new, expected] = [&new, &example.new].map(|side| show(example, side.as_deref()));
+            return Err(failed(format!(
+                "example {number} gives {new}, not {expected}; correct the step or the example"
+            )));
+        }
+    }
+    if let Some(size) = step.old_size
+        && step.zero_check != Some(false)
+        && size <= registry.compiler.settings.limits.record_bytes
+    {
+        answer(&vec![0; size])?.map_err(|cause| {
+            failed(format!(
+                "{size} zero bytes fail: {cause}; if they are no valid record, set `zero_check` to false"
+            ))
+        })?;
+    }
+    Ok(())
+}
+
+fn call(step: &Step, old: &[u8]) -> Calls {
+    let mut context = String::new();
+    if step.context
+        && let Some(from) = step.from_version.lowest()
+    {
+        write_context(&mut context, "example", &from.to_json());
+    }
+    let mut calls = Calls::default();
+    calls.push(old, &context);
+    calls
+}
+
+fn matches(example: &Example, new: Option<&[u8]>) -> bool {
+    let parse = |bytes: Option<&[u8]>| serde_json::from_slice::<Value>(bytes?).ok();
+    match (parse(example.new.as_deref()), parse(new)) {
+        (Some(expected), Some(new)) if example.is_json => same_json(&expected, &new),
+        _ => example.new.as_deref() == new,
+    }
+}
+
+/// Ignores the order of members, and whether a whole number is written with a fraction.
+fn same_json(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_json(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            let same_member = |(name, a)| b.get(name).is_some_and(|b| same_json(a, b));
+            a.len() == b.len() && a.iter().all(same_member)
+        }
+        _ => a == b,
+    }
+}
+
+fn show(example: &Example, record: Option<&[u8]>) -> String {
+    let text = match record {
+        None => "a dropped record".to_owned(),
+        Some(bytes) if example.is_json => String::from_utf8_lossy(bytes).into_owned(),
+        Some(bytes) => hex(bytes),
+    };
+    shorten(text, 400)
+}

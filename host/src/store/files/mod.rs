@@ -1,0 +1,387 @@
+//! Stores that are files: one file of JSON Lines, or a folder with one record in each file.
+
+mod copy;
+mod folder;
+mod journal;
+mod ledger;
+pub mod lines;
+mod mark;
+mod staging;
+mod stream;
+mod transaction;
+mod verify;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
+
+use self::folder::Folder;
+pub use self::folder::Selection;
+use self::journal::{Journal, parent, staged_name};
+use self::staging::{Staging, refuse_if_open};
+use self::stream::Stream;
+use self::transaction::Transaction;
+use self::verify::Verify;
+use super::private::found;
+use super::{Batch, Changes, Extent, Opening, PrivateFolder, Receipt, RecordKind, Stamp, Store};
+use crate::cancel::Cancellation;
+use crate::error::{Cannot, Error, Result};
+use crate::history::{Action, Attempt};
+use crate::locate::VersionField;
+use crate::run::retention::suffix;
+
+/// Records in a JSON Lines file or in the files of a folder.
+///
+/// The stamp, the history and the old files are kept in `.upcaster/`, beside the file or within
+/// the folder.
+pub struct FileStore {
+    settings: Settings,
+    open: Option<Open>,
+}
+
+#[derive(Clone)]
+struct Settings {
+    path: PathBuf,
+    /// Absent for JSON Lines.
+    selection: Option<Selection>,
+    field: Option<VersionField>,
+    verify: Option<Verify>,
+}
+
+/// What differs between the two shapes.
+trait Contents {
+    fn extent(&self) -> Option<Extent> {
+        None
+    }
+
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn read(&mut self, root: &Dir, batch: &mut Batch) -> Result<()>;
+
+    fn write(
+        &mut self,
+        root: &Dir,
+        staging: &mut Staging,
+        changes: &Changes,
+        receipt: &mut Receipt,
+    ) -> Result<()>;
+
+    fn settle(&mut self, _staging: &mut Staging) {}
+
+    /// A file that has been written, added or removed since the contents were opened.
+    fn changed_file(&self, root: &Dir) -> Result<Option<PathBuf>>;
+}
+
+struct Open {
+    settings: Settings,
+    /// The name of the one file within the transaction's root, for JSON Lines.
+    file: PathBuf,
+    contents: Option<Box<dyn Contents>>,
+    staging: Option<Staging>,
+    journal: Option<Journal>,
+    transaction: Transaction,
+}
+
+impl FileStore {
+    /// One record on each line of a file. Blank lines are kept, and are no records.
+    pub fn json_lines(file: impl Into<PathBuf>) -> Self {
+        Self::new(file.into(), None)
+    }
+
+    /// One record in each selected file of a folder.
+    pub fn folder(folder: impl Into<PathBuf>, selection: Selection) -> Self {
+        Self::new(folder.into(), Some(selection))
+    }
+
+    fn new(path: PathBuf, selection: Option<Selection>) -> Self {
+        let settings = Settings {
+            path,
+            selection,
+            field: None,
+            verify: None,
+        };
+        let open = None;
+        Self { settings, open }
+    }
+
+    /// Reads and writes a version in each record, in place of a stamp.
+    pub fn versioned_by(mut self, field: VersionField) -> Self {
+        self.settings.field = Some(field);
+        self
+    }
+
+    /// A command that must succeed in a complete copy of the migrated store before the commit.
+    /// A program with a relative path is looked for in that copy, and then in `home`.
+    pub fn verify(mut self, program: &str, arguments: &[String], home: &Path) -> Self {
+        self.settings.verify = Some(Verify {
+            program: program.to_owned(),
+            arguments: arguments.to_vec(),
+            home: home.to_owned(),
+        });
+        self
+    }
+
+    /// Copies the store, which must have begun, into a new folder. Returns the copy.
+    pub(crate) fn copy_to(&mut self, folder: &Path) -> Result<Self> {
+        let open = self.open()?;
+        open.contents()?;
+        (open.transaction.root.dir_metadata())
+            .and_then(|like| crate::os::create_folder_like(folder, &like))
+            .and_then(|()| open.copy_to(folder))
+            .cannot(format_args!("copy it to {}", folder.display()))?;
+        open.check_untouched()?;
+        let settings = Settings {
+            path: folder.join(&open.file),
+            ..open.settings.clone()
+        };
+        let open = None;
+        Ok(Self { settings, open })
+    }
+
+    fn open(&mut self) -> Result<&mut Open> {
+        (self.open.as_mut()).ok_or_else(|| Error::usage("the store's transaction has not begun"))
+    }
+}
+
+impl Open {
+    fn begin(settings: &Settings, opening: &Opening) -> Result<Self> {
+        let shown = settings.path.display();
+        // Through a link, so that the link survives and its target is what gets migrated.
+        let real = found(settings.path.canonicalize()).cannot(format_args!("open {shown}"))?;
+        let real = real.ok_or_else(|| super::missing(&settings.path))?;
+        let (base, file, name) = match (&settings.selection, real.file_name()) {
+            (Some(_), _) if real.is_dir() => (&*real, "".as_ref(), opening.domain.as_bytes()),
+            (None, Some(name)) if real.is_file() => (parent(&real), name, name.as_encoded_bytes()),
+            (Some(_), _) => return Err(Error::usage(format!("{shown} is not a folder"))),
+            (None, _) => return Err(Error::usage(format!("{shown} is not a regular file"))),
+        };
+        let shape: &[u8] = if file.is_empty() { b"folder" } else { b"file" };
+        let private = PrivateFolder::new(base, &[shape, name]);
+        Ok(Self {
+            settings: settings.clone(),
+            file: file.into(),
+            contents: None,
+            staging: None,
+            journal: None,
+            transaction: Transaction::begin(base, private, opening)?,
+        })
+    }
+
+    /// Opened late, so that the history can be read whatever state the files are in.
+    fn contents(&mut self) -> Result<(&mut dyn Contents, &Dir)> {
+        let Transaction { root, base, .. } = &self.transaction;
+        let contents = match (self.contents.take(), &self.settings.selection) {
+            (Some(contents), _) => contents,
+            (None, Some(selection)) => Box::new(Folder::open(root, base, selection)?),
+            (None, None) => Box::new(Stream::open(root, self.file.clone())?),
+        };
+        Ok((&mut **self.contents.insert(contents), root))
+    }
+
+    /// Runs `action` with the staging area, which is set up on first use.
+    fn staged<T>(
+        &mut self,
+        action: impl FnOnce(&mut Self, &mut Staging) -> Result<T>,
+    ) -> Result<T> {
+        let mut staging = self.take_staging()?;
+        let result = action(self, &mut staging);
+        self.staging = Some(staging);
+        result
+    }
+
+    fn take_staging(&mut self) -> Result<Staging> {
+        match self.staging.take() {
+            Some(staging) => Ok(staging),
+            None => (self.transaction).start_staging(self.settings.verify.is_some()),
+        }
+    }
+
+    fn copy_to(&self, folder: &Path) -> io::Result<()> {
+        let Transaction { root, base, .. } = &self.transaction;
+        match self.settings.selection {
+            Some(_) => copy::copy_folder(root, base, folder),
+            None => copy::copy_file(root, &self.file, &folder.join(&self.file)),
+        }
+    }
+
+    fn migrated_copy(&self, staging: &Staging) -> io::Result<tempfile::TempDir> {
+        let copy = self.transaction.scratch_folder()?;
+        self.copy_to(copy.path())?;
+        for (place, entry) in staging.entries.iter().enumerate() {
+            let path = copy.path().join(&entry.path);
+            std::fs::remove_file(&path)?;
+            if let (Some(folder), Some(_)) = (&staging.folder, &entry.new) {
+                copy::copy_file(folder, &staged_name(place), &path)?;
+            }
+        }
+        Ok(copy)
+    }
+
+    fn check_untouched(&self) -> Result<()> {
+        let Some(contents) = &self.contents else {
+            return Ok(());
+        };
+        match contents.changed_file(&self.transaction.root)? {
+            Some(path) => Err(changed_meanwhile(&path.display().to_string())),
+            None => Ok(()),
+        }
+    }
+}
+
+fn changed_meanwhile(what: &str) -> Error {
+    Error::storage(format!(
+        "{what} changed during the run; stop whatever writes there, and run again"
+    ))
+}
+
+impl Store for FileStore {
+    fn name(&self) -> String {
+        self.settings.path.display().to_string()
+    }
+
+    fn version_field(&self) -> Option<&VersionField> {
+        self.settings.field.as_ref()
+    }
+
+    fn record_kind(&self) -> RecordKind {
+        match self.settings.selection {
+            Some(_) => RecordKind::File,
+            None => RecordKind::Line,
+        }
+    }
+
+    fn begin(&mut self, opening: &Opening) -> Result<()> {
+        self.open = Some(Open::begin(&self.settings, opening)?);
+        Ok(())
+    }
+
+    fn stamp(&mut self) -> Result<Option<Stamp>> {
+        Ok(self.open()?.transaction.ledger.stamp.clone())
+    }
+
+    fn check_stamp(&mut self, stamp: &Stamp) -> Result<()> {
+        let open = self.open()?;
+        let (ledger, version) = (&open.transaction.ledger, &stamp.version);
+        let remedy = "say which version the files are in with `upcaster stamp`";
+        if let (Some(then), Some(now)) = (&ledger.selection, &open.settings.selection)
+            && then != now
+        {
+            return Err(Error::refused(format!(
+                "its stamp is for the files with {then}, and it now has {now}; \
+                 change that back, or {remedy}"
+            )));
+        }
+        let Some(site) = open.transaction.site() else {
+            return Ok(());
+        };
+        match ledger.contradiction(site, version, open.settings.selection.is_none())? {
+            Some((file, actual)) => Err(Error::refused(format!(
+                "its stamp says version {version}, but {} holds what it held at version {actual}, \
+                 as if restored without the stamp; {remedy}",
+                file.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn history(&mut self) -> Result<Vec<Attempt>> {
+        Ok(self.open()?.transaction.ledger.history.clone())
+    }
+
+    fn extent(&mut self) -> Result<Option<Extent>> {
+        Ok(self.open()?.contents()?.0.extent())
+    }
+
+    fn preview(&mut self, _drops: bool) -> Result<Vec<String>> {
+        Ok(self.open()?.contents()?.0.notes())
+    }
+
+    fn read(&mut self, batch: &mut Batch) -> Result<()> {
+        let (contents, root) = self.open()?.contents()?;
+        contents.read(root, batch)
+    }
+
+    fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
+        self.open()?.staged(|open, staging| {
+            let (contents, root) = open.contents()?;
+            contents.write(root, staging, changes, receipt)
+        })
+    }
+
+    fn reinsert(&mut self, key: &str, _remains: &str) -> Result<()> {
+        let cause = format!("they hold {key} as a row, and this store is of files");
+        Err(crate::history::damaged("the originals", cause))
+    }
+
+    fn restore_files(&mut self, migration: &Attempt) -> Result<bool> {
+        if migration.counts.written() == 0 {
+            return Ok(false);
+        }
+        self.open()?.staged(|open, staging| {
+            let gone = || crate::run::retention::pruned(migration);
+            let site = open.transaction.site().ok_or_else(gone)?;
+            let journal = Journal::finished(site.private, &migration.stem())?.ok_or_else(gone)?;
+            let folder = format!("{}.{}", migration.stem(), suffix::OLD_FILES);
+            let originals = found(site.private.open_dir(folder)).cannot("open the originals")?;
+            staging.restore(site.root, &originals.ok_or_else(gone)?, journal)
+        })
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        let open = self.open()?;
+        if let (Some(contents), Some(staging)) = (&mut open.contents, &mut open.staging) {
+            contents.settle(staging);
+        }
+        Ok(())
+    }
+
+    fn verify(&mut self, cancellation: &Cancellation) -> Result<()> {
+        let Some(verify) = self.settings.verify.clone() else {
+            return Ok(());
+        };
+        self.open()?.staged(|open, staging| {
+            let copy = open.migrated_copy(staging).cannot("copy it for `verify`")?;
+            verify.run(copy.path(), cancellation)
+        })
+    }
+
+    fn stage(&mut self, attempt: &Attempt, stamp: Option<&Stamp>) -> Result<()> {
+        let open = self.open()?;
+        let staging = open.take_staging()?;
+        let Transaction { root, ledger, .. } = &mut open.transaction;
+        ledger.history.push(attempt.clone());
+        if let Some(stamp) = stamp {
+            ledger.stamp = Some(stamp.clone());
+            if attempt.action != Action::Rollback {
+                ledger.selection.clone_from(&open.settings.selection);
+            }
+        }
+        open.journal =
+            (staging.seal(root, attempt, ledger)).cannot("make the new files durable")?;
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let open = self.open()?;
+        let journal = open.journal.take();
+        for entry in journal.iter().flat_map(|journal| &journal.files) {
+            refuse_if_open(&open.transaction.root, &entry.path)?;
+        }
+        open.check_untouched()?;
+        match open.transaction.commit(journal)? {
+            true => Ok(()),
+            false => Err(changed_meanwhile("a file")),
+        }
+    }
+
+    fn end(&mut self) {
+        self.open = None;
+    }
+
+    fn private_folder(&self) -> Option<PrivateFolder> {
+        Some(self.open.as_ref()?.transaction.private_folder.clone())
+    }
+}

@@ -1,0 +1,212 @@
+//! New files on their way into a store.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
+
+use super::journal::{Entry, JOURNAL, Journal, NEW, OLD, parent, staged_name};
+use super::ledger::Ledger;
+use super::mark::{Mark, Marking};
+use crate::error::{Cannot, Error, Result};
+use crate::history::{Action, Attempt, FORMAT, encode};
+use crate::os::{self, Signature};
+use crate::run::retention::suffix;
+use crate::store::private::found;
+
+/// Beyond this many files, one sync of the file system is quicker than one of each.
+const MOST_SINGLE_SYNCS: usize = 16;
+
+pub type StagedFile = Marking<Box<dyn Write>>;
+
+pub struct Staging {
+    /// Absent in a dry run that has no use for the new files.
+    pub folder: Option<Dir>,
+    pub entries: Vec<Entry>,
+    /// In a rollback, the places of the entries whose old file is just what the migration wrote.
+    pub disposable: BTreeSet<usize>,
+}
+
+impl Staging {
+    pub fn new(folder: Option<Dir>) -> io::Result<Self> {
+        if let Some(folder) = &folder {
+            os::create_private_folders_in(folder, NEW.as_ref())?;
+        }
+        Ok(Self {
+            folder,
+            entries: Vec::new(),
+            disposable: BTreeSet::new(),
+        })
+    }
+
+    /// Starts the file for the next entry, with the owner and permissions of `like`.
+    pub fn create(&self, like: &File) -> io::Result<StagedFile> {
+        let Some(folder) = &self.folder else {
+            return Ok(Marking::new(Box::new(io::sink())));
+        };
+        let file = os::create_private_file(folder, staged_name(self.entries.len()))?;
+        os::copy_attributes(like, &file)?;
+        Ok(Marking::new(Box::new(file)))
+    }
+
+    pub fn add(&mut self, path: &Path, old: Option<Mark>, new: Option<Mark>) {
+        let path = path.to_owned();
+        self.entries.push(Entry { path, old, new });
+    }
+
+    /// Stages the old files of a migration. Returns whether any file has changed since.
+    pub fn restore(&mut self, root: &Dir, originals: &Dir, journal: Journal) -> Result<bool> {
+        let mut changed = false;
+        for Entry { path, old, new } in journal.files {
+            let shown = path.display();
+            let present = Mark::of_file(root, &path).cannot(format_args!("read {shown}"))?;
+            changed |= present != new;
+            if present == old {
+                continue;
+            }
+            let copy = || {
+                let mut original = originals.open(&path)?.into_std();
+                let like = found(root.open(&path))?.map(cap_std::fs::File::into_std);
+                let mut staged = self.create(like.as_ref().unwrap_or(&original))?;
+                io::copy(
+                    &mut io::BufReader::with_capacity(1 << 18, &mut original),
+                    &mut staged,
+                )?;
+                io::Result::Ok(staged.marker.finish())
+            };
+            if Some(copy().cannot(format_args!("restore {shown}"))?) != old {
+                let what = format!("the original of {shown}");
+                return Err(crate::history::damaged(&what, "its hash has changed"));
+            }
+            // A file that was dropped and has come back is already staged for removal.
+            if let Some(place) = (new.is_none() && present.is_some())
+                .then(|| self.entries.iter().position(|entry| entry.path == path))
+                .flatten()
+            {
+                self.replace_removal(place, old)
+                    .cannot(format_args!("restore {shown}"))?;
+                continue;
+            }
+            if present == new {
+                self.disposable.insert(self.entries.len());
+            }
+            self.add(&path, present, old);
+        }
+        Ok(changed)
+    }
+
+    /// Gives the file that was just created to an earlier entry.
+    fn replace_removal(&mut self, place: usize, new: Option<Mark>) -> io::Result<()> {
+        self.entries[place].new = new;
+        let created = staged_name(self.entries.len());
+        (self.folder.iter()).try_for_each(|dir| dir.rename(&created, dir, staged_name(place)))
+    }
+
+    /// Makes all of it durable, and then writes the journal, if there are files to replace.
+    pub fn seal(
+        self,
+        root: &Dir,
+        attempt: &Attempt,
+        ledger: &Ledger,
+    ) -> io::Result<Option<Journal>> {
+        let Some(folder) = &self.folder else {
+            return Ok(None);
+        };
+        ledger.write(folder)?;
+        if self.entries.is_empty() {
+            return Ok(None);
+        }
+        let rolls_back = attempt.action == Action::Rollback;
+        let mut unsynced = BTreeSet::from([PathBuf::from(NEW)]);
+        for (place, entry) in self.entries.iter().enumerate() {
+            unsynced.extend(entry.new.as_ref().map(|_| staged_name(place)));
+            let wanted = attempt.reversible || (rolls_back && !self.disposable.contains(&place));
+            if wanted && entry.old.is_some() {
+                keep_old(root, &entry.path, folder, &mut unsynced)?;
+            }
+        }
+        let many = self.entries.len() > MOST_SINGLE_SYNCS;
+        match many.then(|| os::sync_file_system(folder)).flatten() {
+            Some(synced) => synced?,
+            None => (unsynced.iter()).try_for_each(|path| folder.open(path)?.sync_all())?,
+        }
+        os::sync_folder(folder, "")?;
+
+        let journal = Journal {
+            format: FORMAT,
+            stem: attempt.stem(),
+            old_suffix: if rolls_back {
+                suffix::SAVED_FILES
+            } else {
+                suffix::OLD_FILES
+            }
+            .into(),
+            files: self.entries,
+        };
+        let draft = format!("{JOURNAL}.draft");
+        let mut file = os::create_private_file(folder, &draft)?;
+        file.write_all(encode(&journal).as_bytes())?;
+        file.sync_all()?;
+        folder.rename(draft, folder, JOURNAL)?;
+        os::sync_folder(folder, "")?;
+        Ok(Some(journal))
+    }
+}
+
+/// A second name costs nothing, and the store's own name never goes missing.
+fn keep_old(
+    root: &Dir,
+    path: &Path,
+    folder: &Dir,
+    unsynced: &mut BTreeSet<PathBuf>,
+) -> io::Result<()> {
+    let kept = Path::new(OLD).join(path);
+    if !unsynced.contains(parent(&kept)) {
+        os::create_private_folders_in(folder, parent(&kept))?;
+        let folders = parent(&kept)
+            .ancestors()
+            .filter(|path| *path != Path::new(""));
+        unsynced.extend(folders.map(Path::to_owned));
+    }
+    if root.hard_link(path, folder, &kept).is_err() {
+        // Not every file system has hard links.
+        root.copy(path, folder, &kept)?;
+    }
+    // The application may never have synced the file itself.
+    unsynced.insert(kept);
+    Ok(())
+}
+
+/// Opens a file that is about to be replaced or removed. The inner error says why it must not be.
+pub fn replaceable(root: &Dir, path: &Path) -> io::Result<Result<File, String>> {
+    let file = root.open(path)?;
+    let device = |metadata| Signature::of(&metadata).device;
+    let elsewhere = device(file.metadata()?) != device(root.dir_metadata()?);
+    let file = file.into_std();
+    Ok(Err(if os::hard_links(&file.metadata()?) > 1 {
+        "it has another name (a hard link), which would keep the old content; \
+         replace one of the two with a copy or a symbolic link"
+            .to_owned()
+    } else if elsewhere {
+        "it is on another file system than its folder; make it a store of its own".to_owned()
+    } else if let Err(cause) = os::check_writable(root, parent(path)) {
+        format!("its folder cannot be written ({cause}); correct that, or use `--output`")
+    } else {
+        return Ok(Ok(file));
+    }))
+}
+
+/// Whatever such a process wrote later would go to the old file, and be lost.
+pub fn refuse_if_open(root: &Dir, path: &Path) -> Result<()> {
+    let shown = path.display();
+    let file = found(root.open(path)).cannot(format_args!("open {shown}"))?;
+    if file.is_some_and(|file| os::is_open_for_writing(&file.into_std())) {
+        return Err(Error::refused(format!(
+            "a process has {shown} open for writing, and what it wrote later would be lost; \
+             stop it and run again"
+        )));
+    }
+    Ok(())
+}

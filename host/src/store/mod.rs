@@ -1,0 +1,220 @@
+//! Where records live, and the trait that a store of your own implements.
+
+pub(crate) mod files;
+pub(crate) mod private;
+#[cfg(feature = "sqlite")]
+pub(crate) mod sqlite;
+
+use std::time::{Duration, Instant};
+
+pub use self::private::PrivateFolder;
+pub use crate::batch::{Batch, Change, Changes, Record};
+use crate::cancel::Cancellation;
+use crate::error::{Error, Result};
+use crate::history::Attempt;
+pub use crate::history::Stamp;
+use crate::locate::VersionField;
+use crate::progress::{Observer, Progress};
+
+/// A place where the records of one domain live, and that can change them all or not at all.
+///
+/// Everything happens between [`begin`](Store::begin) and [`end`](Store::end). A run reads every
+/// record once, writes each batch back in order (some batches behind the reading), and then calls
+/// `settle`, `verify`, `stage` and `commit`. Nothing may be visible or durable before `commit`.
+pub trait Store {
+    /// What messages call it, unless the job has a name.
+    fn name(&self) -> String;
+
+    /// Where each record holds its version. Without one, the store has a stamp.
+    fn version_field(&self) -> Option<&VersionField> {
+        None
+    }
+
+    /// What its records are.
+    fn record_kind(&self) -> RecordKind {
+        RecordKind::Value
+    }
+
+    /// Starts a transaction. One that writes excludes every other that does, in any process.
+    fn begin(&mut self, opening: &Opening) -> Result<()>;
+
+    /// The stamp that was last committed.
+    fn stamp(&mut self) -> Result<Option<Stamp>>;
+
+    /// Refuses a stamp that the content shows to be wrong.
+    fn check_stamp(&mut self, _stamp: &Stamp) -> Result<()> {
+        Ok(())
+    }
+
+    /// Every attempt that was committed, oldest first.
+    fn history(&mut self) -> Result<Vec<Attempt>>;
+
+    /// How much it holds, if that is quicker to learn than by reading it.
+    fn extent(&mut self) -> Result<Option<Extent>> {
+        Ok(None)
+    }
+
+    /// Refuses a run that it could not carry out, and otherwise gives notes for the plan.
+    fn preview(&mut self, _drops: bool) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Adds the next records until the batch is full. Adding nothing means that there are no more.
+    /// The order must be the same from one transaction to the next, if nothing was written.
+    fn read(&mut self, batch: &mut Batch) -> Result<()>;
+
+    /// Makes these changes within the transaction.
+    fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()>;
+
+    /// Something that may explain why a step could not make sense of this record.
+    fn hint(&self, _record: Record) -> Option<&'static str> {
+        None
+    }
+
+    /// For a rollback: puts back a dropped record, from what [`Receipt::dropped`] was given.
+    fn reinsert(&mut self, key: &str, remains: &str) -> Result<()>;
+
+    /// For a rollback of lines or files: puts back the files that `migration` replaced.
+    /// Returns whether any had been changed since, and will be saved.
+    fn restore_files(&mut self, _migration: &Attempt) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Called after the last write. Checks whatever constraints are checked only at the end.
+    fn settle(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs the user's own checks on the migrated records.
+    fn verify(&mut self, _cancellation: &Cancellation) -> Result<()> {
+        Ok(())
+    }
+
+    /// If keys can be given to other records behind the application's back, a number that
+    /// changes whenever that may have happened.
+    fn key_epoch(&mut self) -> Result<Option<i64>> {
+        Ok(None)
+    }
+
+    /// Adds a history entry and perhaps a new stamp to the transaction, and does all that can
+    /// be done towards the commit without making anything visible.
+    fn stage(&mut self, attempt: &Attempt, stamp: Option<&Stamp>) -> Result<()>;
+
+    /// Makes the records, the stamp and the history visible and durable, together.
+    fn commit(&mut self) -> Result<()>;
+
+    /// Discards whatever was not committed, and releases the lock. It also follows a failed
+    /// `begin`, and may be called again.
+    fn end(&mut self);
+
+    /// Where to keep originals and reports, once begun. Without one there is no rollback.
+    fn private_folder(&self) -> Option<PrivateFolder>;
+}
+
+/// What a store's records are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RecordKind {
+    /// Any bytes under a key. upcaster keeps the originals.
+    Value,
+    /// Lines of one file, whose keys are only positions. The store keeps the old file.
+    Line,
+    /// Files, whose keys are their paths. The store keeps the old files.
+    File,
+}
+
+/// How much a store holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extent {
+    /// The number of records.
+    pub records: u64,
+    /// Their size, roughly.
+    pub bytes: u64,
+}
+
+impl std::ops::AddAssign for Extent {
+    fn add_assign(&mut self, other: Self) {
+        self.records += other.records;
+        self.bytes += other.bytes;
+    }
+}
+
+/// What a transaction is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Only reading.
+    Read,
+    /// A dry run: writes are checked as far as they can be, and never committed.
+    Rehearse,
+    /// Writing.
+    Write,
+}
+
+/// How a transaction is to begin.
+#[derive(Clone)]
+pub struct Opening {
+    /// What it is for.
+    pub access: Access,
+    /// The domain of the records.
+    pub domain: String,
+    pub(crate) store: String,
+    pub(crate) lock_wait: Duration,
+    pub(crate) cancellation: Cancellation,
+    pub(crate) observer: Observer,
+}
+
+impl Opening {
+    /// Calls `try_lock` until it returns true, the time to wait is up, or the run is cancelled.
+    pub fn wait_for(&self, mut try_lock: impl FnMut() -> Result<bool>) -> Result<()> {
+        let (start, store) = (Instant::now(), &self.store);
+        let mut pause = Duration::from_millis(1);
+        while !try_lock()? {
+            self.cancellation.check()?;
+            if start.elapsed() >= self.lock_wait {
+                return Err(Error::storage(format!(
+                    "another process kept it locked for {} s (`limits.lock_wait_seconds`); \
+                     run again when that has finished",
+                    self.lock_wait.as_secs_f64()
+                )));
+            }
+            self.observer.tell(Progress::Waiting { store });
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(50));
+        }
+        Ok(())
+    }
+
+    /// Tells the user that an interrupted commit has been dealt with.
+    pub fn report_recovery(&self) {
+        let store = &self.store;
+        self.observer.tell(Progress::Recovered { store });
+    }
+}
+
+/// What a store has to say about one call of [`Store::write`].
+/// A `place` counts the items of [`Changes::iter`] from 0.
+#[derive(Default)]
+pub struct Receipt {
+    pub(crate) rejected: Vec<(usize, String)>,
+    pub(crate) remains: Vec<(usize, String)>,
+}
+
+impl Receipt {
+    /// Fails one record, since the store would not hold it exactly as given.
+    pub fn reject(&mut self, place: usize, cause: impl Into<String>) {
+        self.rejected.push((place, cause.into()));
+    }
+
+    /// For each record that a store of values drops: all that [`Store::reinsert`] would need,
+    /// as text that a person could read too.
+    pub fn dropped(&mut self, place: usize, remains: String) {
+        self.remains.push((place, remains));
+    }
+}
+
+pub(crate) fn missing(path: &std::path::Path) -> Error {
+    Error::usage(format!(
+        "{} does not exist; correct the path, or set `optional = true` if it may be absent",
+        path.display()
+    ))
+}

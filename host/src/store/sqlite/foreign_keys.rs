@@ -1,0 +1,88 @@
+//! Stops a foreign key's action from changing rows that a rollback could not restore.
+//!
+//! An action fires the child table's triggers, so a temporary one there catches exactly the
+//! writes that would set an action off, and costs nothing for the rest.
+
+use rusqlite::Connection;
+
+use super::table::{Table, quote, rows};
+use crate::error::{Cannot, Result};
+
+struct Part {
+    child: String,
+    id: i64,
+    from: String,
+    /// Absent where the key refers to the parent's primary key.
+    to: Option<String>,
+}
+
+/// Returns the statements that remove the guards again.
+pub fn guard(connection: &Connection, table: &Table) -> Result<String> {
+    let parts = rows(
+        connection,
+        r#"SELECT child.name, part.id, part."from", part."to"
+           FROM main.sqlite_master child, pragma_foreign_key_list(child.name, 'main') part
+           WHERE child.type = 'table' AND child.rootpage > 0 AND part."table" = ?1 COLLATE NOCASE
+             AND (part.on_update NOT IN ('NO ACTION', 'RESTRICT')
+               OR part.on_delete NOT IN ('NO ACTION', 'RESTRICT'))
+           ORDER BY child.name, part.id, part.seq"#,
+        [&table.name],
+        |row| {
+            let (child, id, from, to) = row.try_into()?;
+            Ok(Part {
+                child,
+                id,
+                from,
+                to,
+            })
+        },
+    )?;
+    let mut removal = String::new();
+    let keys = parts.chunk_by(|a, b| (&a.child, a.id) == (&b.child, b.id));
+    for (number, key) in keys.enumerate() {
+        let columns: Vec<_> = key.iter().map(|part| quote(&part.from)).collect();
+        for (kind, event) in [
+            "DELETE".to_owned(),
+            format!("UPDATE OF {}", columns.join(", ")),
+        ]
+        .iter()
+        .enumerate()
+        {
+            let name = format!("upcaster_guard_{number}_{kind}");
+            (connection.execute(&definition(&name, event, table, key), []))
+                .cannot("watch the foreign keys")?;
+            removal += &format!("DROP TRIGGER temp.{name};");
+        }
+    }
+    Ok(removal)
+}
+
+/// An action runs when the row that the child refers to has already gone.
+fn definition(name: &str, event: &str, parent: &Table, key: &[Part]) -> String {
+    let mut primary_key = parent.primary_key();
+    let (mut set, mut matches) = (Vec::new(), Vec::new());
+    for part in key {
+        let implied = primary_key.next().map(|column| &column.name);
+        let (from, to) = (quote(&part.from), part.to.as_ref().or(implied));
+        set.push(format!("old.{from} IS NOT NULL"));
+        matches.push(format!(
+            "parent.{} = old.{from}",
+            to.map_or("rowid".into(), |to| quote(to))
+        ));
+    }
+    let child = &key[0].child;
+    let message = format!(
+        "a foreign key action would change rows of `{child}`, which no rollback could restore; \
+         change or delete those rows first"
+    );
+    format!(
+        "CREATE TEMP TRIGGER {name} BEFORE {event} ON main.{}
+         WHEN {} AND NOT EXISTS (SELECT 1 FROM {} parent WHERE {})
+         BEGIN SELECT RAISE(ABORT, '{}'); END",
+        quote(child),
+        set.join(" AND "),
+        parent.sql(),
+        matches.join(" AND "),
+        message.replace('\'', "''")
+    )
+}

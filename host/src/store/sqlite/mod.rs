@@ -1,0 +1,341 @@
+//! Records in one column of a SQLite table.
+
+mod discover;
+mod foreign_keys;
+mod ledger;
+mod scan;
+mod session;
+mod table;
+mod triggers;
+mod values;
+mod verify;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use rusqlite::{Connection, OpenFlags};
+
+pub use self::discover::document_columns;
+use self::scan::Scan;
+use self::session::{Handle, Session};
+use self::table::{Table, quote};
+pub use self::triggers::TriggerChoice;
+use self::triggers::{Event, Triggers};
+use self::writer::Writer;
+use super::private::found;
+use super::{
+    Batch, Change, Changes, Extent, Opening, PrivateFolder, Receipt, Record, Stamp, Store,
+};
+use crate::cancel::Cancellation;
+use crate::error::{Cannot, Error, Result};
+use crate::history::Attempt;
+use crate::locate::VersionField;
+
+/// Records in one column of a SQLite table.
+///
+/// Rows are updated in place, in one transaction with the stamp and the history, which live in
+/// the tables `upcaster_stamps` and `upcaster_history`. Originals go to `.upcaster/` beside the
+/// database. The connection's pragmas are set for the run and then put back.
+pub struct SqliteStore<'c> {
+    session: Rc<Session<'c>>,
+    table: String,
+    column: String,
+    field: Option<VersionField>,
+    choices: BTreeMap<String, TriggerChoice>,
+    verify_sql: Vec<String>,
+    joined: bool,
+    open: Option<Open>,
+}
+
+struct Open {
+    table: Table,
+    scan: Scan,
+    writing: Option<Writing>,
+}
+
+/// What was set up for writing, and must be taken down before the commit.
+struct Writing {
+    triggers: Triggers,
+    remove_guards: String,
+    /// Counted if triggers fire, since one could feed the scan for ever.
+    rows_at_start: Option<u64>,
+}
+
+impl SqliteStore<'static> {
+    /// Opens a database file, which must exist.
+    pub fn open(file: impl AsRef<Path>, table: &str, column: &str) -> Result<Self> {
+        let (file, action) = (file.as_ref(), format!("open {}", file.as_ref().display()));
+        // An absolute path cannot be mistaken for a URI or for `:memory:`.
+        let real = found(file.canonicalize()).cannot(&action)?;
+        let real = real.ok_or_else(|| super::missing(file))?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(real, flags).cannot(action)?;
+        let session = Session::new(Handle::Owned(connection));
+        Ok(Self::in_session(Rc::new(session), table, column))
+    }
+}
+
+impl<'c> SqliteStore<'c> {
+    /// Uses the application's own connection, which must not be within a transaction.
+    pub fn new(connection: &'c mut Connection, table: &str, column: &str) -> Self {
+        let session = Session::new(Handle::Borrowed(connection));
+        Self::in_session(Rc::new(session), table, column)
+    }
+
+    /// Another store in the same database. When they are in one run, they commit together.
+    pub fn sibling(&self, table: &str, column: &str) -> Self {
+        Self::in_session(Rc::clone(&self.session), table, column)
+    }
+
+    fn in_session(session: Rc<Session<'c>>, table: &str, column: &str) -> Self {
+        Self {
+            session,
+            table: table.to_owned(),
+            column: column.to_owned(),
+            field: None,
+            choices: BTreeMap::new(),
+            verify_sql: Vec::new(),
+            joined: false,
+            open: None,
+        }
+    }
+
+    /// Reads and writes a version in each record, in place of a stamp.
+    pub fn versioned_by(mut self, field: VersionField) -> Self {
+        self.field = Some(field);
+        self
+    }
+
+    /// Decides about one trigger. A run is refused while one that would fire is undecided.
+    pub fn trigger(mut self, name: &str, choice: TriggerChoice) -> Self {
+        self.choices.insert(name.to_owned(), choice);
+        self
+    }
+
+    /// Adds a query that must return no rows once the records are migrated, before the commit.
+    pub fn verify_sql(mut self, query: &str) -> Self {
+        self.verify_sql.push(query.to_owned());
+        self
+    }
+
+    /// False if that cannot be learned, so that the real cause is reported later.
+    pub(crate) fn lacks_table(&self) -> bool {
+        let sql = "SELECT count(*) = 0 FROM main.sqlite_master WHERE name = ?1 COLLATE NOCASE";
+        (self.session.query_row(sql, [&self.table], |row| row.get(0))).unwrap_or(false)
+    }
+
+    fn parts(&mut self) -> Result<(&Session<'c>, &mut Open)> {
+        self.session.check_open()?;
+        let open = self.open.as_mut();
+        let open = open.ok_or_else(|| Error::usage("the store's transaction has not begun"))?;
+        Ok((&self.session, open))
+    }
+
+    /// Gets ready for these kinds of write. Returns whether any trigger will fire.
+    fn arm(&mut self, events: &[Event]) -> Result<bool> {
+        let choices = self.choices.clone();
+        let (session, open) = self.parts()?;
+        let writing = match open.writing.take() {
+            Some(writing) => writing,
+            None => Writing::start(session, &open.table, &choices)?,
+        };
+        let writing = open.writing.insert(writing);
+        let triggers = writing.triggers.set_off_by(events)?;
+        Ok(triggers
+            .iter()
+            .any(|trigger| trigger.choice == Some(TriggerChoice::Fire)))
+    }
+}
+
+impl Writing {
+    fn start(
+        session: &Session,
+        table: &Table,
+        choices: &BTreeMap<String, TriggerChoice>,
+    ) -> Result<Self> {
+        let triggers = Triggers::of(session, table, choices)?;
+        triggers.set_aside(session)?;
+        let count = format!("SELECT count(*) FROM {}", table.sql());
+        let any_fires = choices
+            .values()
+            .any(|choice| *choice == TriggerChoice::Fire);
+        let rows = any_fires.then(|| session.query_row(&count, [], |row| row.get::<_, i64>(0)));
+        Ok(Self {
+            triggers,
+            remove_guards: foreign_keys::guard(session, table)?,
+            rows_at_start: rows
+                .transpose()
+                .cannot("count the rows")?
+                .map(|rows| rows as u64),
+        })
+    }
+}
+
+impl Store for SqliteStore<'_> {
+    fn name(&self) -> String {
+        self.table.clone()
+    }
+
+    fn version_field(&self) -> Option<&VersionField> {
+        self.field.as_ref()
+    }
+
+    fn begin(&mut self, opening: &Opening) -> Result<()> {
+        self.joined = true;
+        self.session.join(opening)?;
+        self.open = Some(Open {
+            table: Table::describe(&self.session, &self.table, &self.column)?,
+            scan: Scan::default(),
+            writing: None,
+        });
+        Ok(())
+    }
+
+    fn stamp(&mut self) -> Result<Option<Stamp>> {
+        let (session, open) = self.parts()?;
+        ledger::stamp(session, &open.table)
+    }
+
+    fn history(&mut self) -> Result<Vec<Attempt>> {
+        let (session, open) = self.parts()?;
+        ledger::history(session, &open.table)
+    }
+
+    fn extent(&mut self) -> Result<Option<Extent>> {
+        let (session, Open { table, .. }) = self.parts()?;
+        let length = scan::length_in_bytes(&quote(&table.column().name));
+        let sql = format!(
+            "SELECT count(n), total(n) FROM (SELECT {length} AS n FROM {})",
+            table.sql()
+        );
+        let (records, bytes): (i64, f64) =
+            (session.query_row(&sql, [], |row| row.try_into())).cannot("count the rows")?;
+        Ok(Some(Extent {
+            records: records as u64,
+            bytes: bytes as u64,
+        }))
+    }
+
+    fn preview(&mut self, drops: bool) -> Result<Vec<String>> {
+        for sql in &self.verify_sql {
+            verify::prepare(&self.session, sql)?;
+        }
+        let choices = self.choices.clone();
+        let (session, Open { table, .. }) = self.parts()?;
+        let triggers = Triggers::of(session, table, &choices)?;
+        let events = [Event::Update, Event::Delete];
+        let set_off = triggers.set_off_by(&events[..1 + usize::from(drops)])?;
+        let notes = set_off.iter().map(|trigger| match trigger.choice {
+            Some(TriggerChoice::Skip) => format!("The trigger `{}` is skipped.", trigger.name),
+            _ => format!("The trigger `{}` fires for each row written.", trigger.name),
+        });
+        Ok(notes.chain(triggers.unknown(&choices)).collect())
+    }
+
+    fn read(&mut self, batch: &mut Batch) -> Result<()> {
+        let (session, open) = self.parts()?;
+        (open.scan.read(session, &open.table, batch))
+            .cannot(format_args!("read `{}`", open.table.name))?;
+        let rows_at_start = open
+            .writing
+            .as_ref()
+            .and_then(|writing| writing.rows_at_start);
+        if rows_at_start.is_some_and(|rows| open.scan.rows > rows) {
+            return Err(Error::refused(
+                "a trigger adds rows to the table being migrated; \"skip\" that trigger",
+            ));
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
+        let mut events = Vec::new();
+        for (_, change) in changes.iter() {
+            let event = match change {
+                Change::Keep => continue,
+                Change::Replace { .. } => Event::Update,
+                Change::Drop => Event::Delete,
+            };
+            if !events.contains(&event) {
+                events.push(event);
+            }
+        }
+        if events.is_empty() {
+            return Ok(());
+        }
+        let triggers_fire = self.arm(&events)?;
+        let (session, open) = self.parts()?;
+        Writer::new(session, &open.table, triggers_fire)?.write(changes, receipt)
+    }
+
+    fn hint(&self, record: Record) -> Option<&'static str> {
+        (record.tag == values::class::BLOB && values::looks_like_jsonb(record.body)).then_some(
+            "it looks like SQLite's binary JSONB, which is not JSON text; convert the column \
+             with json() before the migration, and with jsonb() after it",
+        )
+    }
+
+    fn reinsert(&mut self, key: &str, remains: &str) -> Result<()> {
+        self.arm(&[Event::Insert])?;
+        let (session, open) = self.parts()?;
+        // Rows that refer to each other come back one at a time.
+        (session.execute_batch("PRAGMA defer_foreign_keys = 1")).cannot("defer foreign keys")?;
+        writer::reinsert(session, &open.table, key, remains)
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        let (session, open) = self.parts()?;
+        if let Some(writing) = open.writing.take() {
+            (session.execute_batch(&writing.remove_guards)).cannot("watch the foreign keys")?;
+            writing.triggers.put_back(session)?;
+        }
+        // Now, so that the key epoch is read after the last change to the schema.
+        ledger::create_tables(session)
+    }
+
+    fn verify(&mut self, _: &Cancellation) -> Result<()> {
+        if self.parts()?.0.breaks_foreign_keys() {
+            return Err(Error::storage(
+                "the migrated rows would break a deferred foreign key; \
+                 change or delete the rows that refer to them first",
+            ));
+        }
+        (self.verify_sql.iter()).try_for_each(|sql| verify::run(&self.session, sql))
+    }
+
+    /// `VACUUM` may renumber rowids that are not a column, and it changes the schema's version.
+    fn key_epoch(&mut self) -> Result<Option<i64>> {
+        let (session, Open { table, .. }) = self.parts()?;
+        let epoch = || session.query_row("PRAGMA main.schema_version", [], |row| row.get(0));
+        let epoch = table.primary_key().next().is_none().then(epoch);
+        epoch.transpose().cannot("read the database")
+    }
+
+    fn stage(&mut self, attempt: &Attempt, stamp: Option<&Stamp>) -> Result<()> {
+        let (session, open) = self.parts()?;
+        ledger::record(session, &open.table, attempt, stamp)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.session.commit()
+    }
+
+    fn end(&mut self) {
+        self.open = None;
+        if std::mem::take(&mut self.joined) {
+            self.session.leave();
+        }
+    }
+
+    fn private_folder(&self) -> Option<PrivateFolder> {
+        let (file, table) = (self.session.file()?, &self.open.as_ref()?.table);
+        let name = [
+            file.file_name()?.as_encoded_bytes(),
+            table.name.as_bytes(),
+            table.column().name.as_bytes(),
+        ];
+        Some(PrivateFolder::new(file.parent()?, &name))
+    }
+}

@@ -1,0 +1,156 @@
+//! Reads a table in the order that it is stored, a page at a time.
+//!
+//! No query stays open between pages, because it is undefined whether one sees later updates.
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Row};
+
+use super::table::{Table, quote};
+use super::values::{as_record, bind_address, class, push_address_part, push_literal};
+use crate::batch::{Batch, Record};
+
+/// The first version with `octet_length`, which does not load the value.
+const OCTET_LENGTH: i32 = 3_043_000;
+
+#[derive(Default)]
+pub struct Scan {
+    /// The address of the last row that was read; empty before the first.
+    last: Vec<u8>,
+    key: String,
+    pub rows: u64,
+}
+
+impl Scan {
+    pub fn read(
+        &mut self,
+        connection: &Connection,
+        table: &Table,
+        batch: &mut Batch,
+    ) -> rusqlite::Result<()> {
+        // After (a, b) come the rows with that a and a later b, and then those with a later a.
+        // Each of these is one range of the index, whichever way each column is sorted.
+        let parts = if self.last.is_empty() {
+            0..=0
+        } else {
+            1..=table.address.len()
+        };
+        for parts in parts.rev() {
+            let mut statement = connection.prepare(&query(table, parts, batch.record_limit()))?;
+            bind_address(&mut statement, &self.last, parts)?;
+            let mut rows = statement.raw_query();
+            while let Some(row) = rows.next()? {
+                self.add(table, row, batch)?;
+                if batch.is_full() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, table: &Table, row: &Row, batch: &mut Batch) -> rusqlite::Result<()> {
+        self.rows += 1;
+        self.last.clear();
+        for part in 0..table.address.len() {
+            push_address_part(&mut self.last, row.get_ref(FIRST_ADDRESS_COLUMN + part)?);
+        }
+        self.write_key(table, row)?;
+        match as_record(row.get_ref(0)?) {
+            (class::NULL, _) if row.get(1)? => {
+                batch.push_too_large(&self.key);
+            }
+            (class::NULL, _) => batch.skip(&self.key),
+            (tag, body) => batch.push(Record {
+                key: &self.key,
+                body: &body,
+                address: &self.last,
+                tag,
+            }),
+        }
+        Ok(())
+    }
+
+    /// The primary key, or else the rowid. A lone integer or text stands bare; anything else is
+    /// a list of SQL literals, so that no two rows have the same key.
+    fn write_key(&mut self, table: &Table, row: &Row) -> rusqlite::Result<()> {
+        let width = table.primary_key().count();
+        let first = FIRST_ADDRESS_COLUMN + usize::from(table.hidden_rowid.is_some() && width > 0);
+        let is_text = || table.primary_key().all(|column| column.is_text());
+        self.key.clear();
+        match row.get_ref(first)? {
+            number @ ValueRef::Integer(_) if width <= 1 => push_literal(&mut self.key, number),
+            ValueRef::Text(bytes)
+                if width == 1
+                    && is_text()
+                    && !bytes.starts_with(b"(")
+                    && let Ok(text) = str::from_utf8(bytes) =>
+            {
+                self.key.push_str(text);
+            }
+            _ => {
+                let mut has_null = false;
+                for part in 0..width {
+                    let value = row.get_ref(first + part)?;
+                    self.key.push_str(if part == 0 { "(" } else { ", " });
+                    push_literal(&mut self.key, value);
+                    has_null |= value == ValueRef::Null;
+                }
+                // SQLite lets any number of rows have NULL in a primary key.
+                if has_null {
+                    self.key.push_str(", rowid ");
+                    push_literal(&mut self.key, row.get_ref(FIRST_ADDRESS_COLUMN)?);
+                }
+                self.key.push(')');
+            }
+        }
+        Ok(())
+    }
+}
+
+/// SQL for the size of a column's value.
+pub fn length_in_bytes(column: &str) -> String {
+    match rusqlite::version_number() {
+        OCTET_LENGTH.. => format!("octet_length({column})"),
+        _ => format!("length(CAST({column} AS BLOB))"),
+    }
+}
+
+/// First come the record, unless it is too large, and whether there is one. The primary key is last.
+const FIRST_ADDRESS_COLUMN: usize = 2;
+
+/// The rows that match the last address in its first `parts - 1` parts and are past it in the next.
+fn query(table: &Table, parts: usize, limit: usize) -> String {
+    let record = quote(&table.column().name);
+    let length = length_in_bytes(&record);
+    let mut columns = vec![
+        format!("CASE WHEN {length} <= {limit} THEN {record} END"),
+        format!("{record} IS NOT NULL"),
+    ];
+    columns.extend(table.address.iter().map(|part| part.sql.clone()));
+    if table.hidden_rowid.is_some() {
+        columns.extend(table.primary_key().map(|column| quote(&column.name)));
+    }
+    let mut conditions = vec!["1".to_owned()];
+    let mut order = Vec::new();
+    for (n, part) in (1..).zip(&table.address) {
+        let (past, direction) = if part.descending {
+            ("<", "DESC")
+        } else {
+            (">", "ASC")
+        };
+        if n <= parts {
+            let operator = if n < parts { "=" } else { past };
+            conditions.push(format!("{} {operator} ?{n}", part.sql));
+        }
+        if n >= parts {
+            order.push(format!("{} {direction}", part.sql));
+        }
+    }
+    format!(
+        "SELECT {} FROM {} WHERE {} ORDER BY {}",
+        columns.join(", "),
+        table.sql(),
+        conditions.join(" AND "),
+        order.join(", ")
+    )
+}

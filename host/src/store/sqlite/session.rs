@@ -1,0 +1,185 @@
+//! One connection and one transaction, shared by all the stores of a database.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use rusqlite::types::Value;
+use rusqlite::{Connection, ErrorCode};
+
+use crate::error::{Cannot, Error, Result};
+use crate::store::{Access, Opening};
+
+/// How long SQLite itself waits for a lock, between our checks for cancellation.
+const BUSY_MILLISECONDS: &str = "50";
+
+/// In KiB. Each time the cache fills, SQLite syncs its journal.
+const CACHE_SIZE: &str = "-16384";
+
+pub enum Handle<'c> {
+    Owned(Connection),
+    Borrowed(&'c Connection),
+}
+
+pub struct Session<'c> {
+    handle: Handle<'c>,
+    /// How many stores have begun and not yet ended.
+    users: Cell<usize>,
+    phase: Cell<Phase>,
+    opening: RefCell<Option<Opening>>,
+    /// The pragmas that give the connection back as it was found.
+    restore: RefCell<Vec<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Idle,
+    Open,
+    Committed,
+}
+
+impl Deref for Session<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        match &self.handle {
+            Handle::Owned(connection) => connection,
+            Handle::Borrowed(connection) => connection,
+        }
+    }
+}
+
+impl<'c> Session<'c> {
+    pub fn new(handle: Handle<'c>) -> Self {
+        Self {
+            handle,
+            users: Cell::new(0),
+            phase: Cell::new(Phase::Idle),
+            opening: RefCell::default(),
+            restore: RefCell::default(),
+        }
+    }
+
+    /// Absent for a database in memory.
+    pub fn file(&self) -> Option<PathBuf> {
+        let sql = "SELECT file FROM pragma_database_list WHERE name = 'main'";
+        let file = self.query_row(sql, [], |row| Ok(row.get_ref(0)?.as_bytes()?.to_vec()));
+        (file.ok().filter(|file| !file.is_empty())).map(crate::os::path_from_bytes)
+    }
+
+    /// Must be paired with [`Session::leave`], even if it fails.
+    pub fn join(&self, opening: &Opening) -> Result<()> {
+        if self.users.replace(self.users.get() + 1) > 0 {
+            return self.check_open();
+        }
+        if !self.is_autocommit() {
+            return Err(Error::usage(
+                "the connection is within a transaction; finish that first",
+            ));
+        }
+        self.opening.replace(Some(opening.clone()));
+        self.retry("open the database", || {
+            self.set("busy_timeout", BUSY_MILLISECONDS)
+        })?;
+        if opening.access == Access::Read {
+            self.retry("read the database", || self.execute_batch("BEGIN"))?;
+            self.phase.set(Phase::Open);
+            let take_snapshot = "SELECT 1 FROM main.sqlite_master LIMIT 0";
+            return self.retry("read the database", || self.execute_batch(take_snapshot));
+        }
+        self.retry("read the database", || self.set_for_writing())?;
+        self.retry("lock the database", || {
+            self.execute_batch("BEGIN IMMEDIATE")
+        })?;
+        self.phase.set(Phase::Open);
+        Ok(())
+    }
+
+    fn set_for_writing(&self) -> rusqlite::Result<()> {
+        self.set("foreign_keys", "1")?;
+        // Anything less can lose a commit in a power cut, after its originals were pruned.
+        self.set("main.synchronous", "3")?;
+        self.set("main.cache_size", CACHE_SIZE)?;
+        match self.get("main.journal_mode")?.as_str() {
+            "off" | "memory" if self.file().is_some() => self.set("main.journal_mode", "delete"),
+            "off" => self.set("main.journal_mode", "memory"),
+            _ => Ok(()),
+        }
+    }
+
+    fn get(&self, pragma: &str) -> rusqlite::Result<String> {
+        self.query_row(&format!("PRAGMA {pragma}"), [], |row| {
+            Ok(match row.get(0)? {
+                Value::Integer(number) => number.to_string(),
+                _ => row.get(0)?,
+            })
+        })
+    }
+
+    fn set(&self, pragma: &str, value: &str) -> rusqlite::Result<()> {
+        let before = self.get(pragma)?;
+        if before != value {
+            self.execute_batch(&format!("PRAGMA {pragma} = {value}"))?;
+            (self.restore.borrow_mut()).push(format!("PRAGMA {pragma} = {before}"));
+        }
+        Ok(())
+    }
+
+    fn retry(&self, action: &str, step: impl Fn() -> rusqlite::Result<()>) -> Result<()> {
+        let attempt = || match step() {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Ok(false),
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => Err(
+                Error::usage("its file is not a SQLite database, or is encrypted; check the path"),
+            ),
+            other => other.map(|()| true).cannot(action),
+        };
+        let opening = self.opening.borrow();
+        (opening.iter()).try_for_each(|opening| opening.wait_for(attempt))
+    }
+
+    /// SQLite ends a transaction by itself on some errors, and when a trigger tells it to.
+    /// Any write after that would be committed at once.
+    pub fn check_open(&self) -> Result<()> {
+        if self.phase.get() != Phase::Open || self.is_autocommit() {
+            return Err(Error::storage("the database rolled the transaction back"));
+        }
+        Ok(())
+    }
+
+    /// Whether a deferred foreign key would make the commit fail.
+    #[allow(unsafe_code)]
+    pub fn breaks_foreign_keys(&self) -> bool {
+        use rusqlite::ffi::{SQLITE_DBSTATUS_DEFERRED_FKS, sqlite3_db_status};
+        let (mut broken, mut peak) = (0, 0);
+        // SAFETY: the handle lives as long as the connection, and this call only reads a counter
+        // into the two integers.
+        unsafe {
+            let counter = SQLITE_DBSTATUS_DEFERRED_FKS;
+            sqlite3_db_status(self.handle(), counter, &mut broken, &mut peak, 0);
+        }
+        broken != 0
+    }
+
+    /// The first store to ask commits for all.
+    pub fn commit(&self) -> Result<()> {
+        if self.phase.get() != Phase::Committed {
+            self.check_open()?;
+            self.retry("commit", || self.execute_batch("COMMIT"))?;
+            self.phase.set(Phase::Committed);
+        }
+        Ok(())
+    }
+
+    pub fn leave(&self) {
+        if self.users.replace(self.users.get() - 1) > 1 {
+            return;
+        }
+        // If this fails, the journal remains and the next use of the database rolls back.
+        if self.phase.replace(Phase::Idle) == Phase::Open && !self.is_autocommit() {
+            let _ = self.execute_batch("ROLLBACK");
+        }
+        for pragma in self.restore.take().iter().rev() {
+            let _ = self.execute_batch(pragma);
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! What the schema says of the table and column that hold the records.
+
+use rusqlite::{Connection, Params, Row};
+
+use crate::error::{Cannot, Error, Result};
+use crate::text::suggest;
+
+/// An identifier, as SQL.
+pub fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// Runs a query about the schema.
+pub fn rows<T>(
+    connection: &Connection,
+    sql: &str,
+    parameters: impl Params,
+    read: impl FnMut(&Row) -> rusqlite::Result<T>,
+) -> Result<Vec<T>> {
+    let query = || {
+        connection
+            .prepare(sql)?
+            .query_map(parameters, read)?
+            .collect()
+    };
+    let rows: rusqlite::Result<_> = query();
+    rows.cannot("read the database")
+}
+
+pub struct Column {
+    pub name: String,
+    declared: String,
+    /// Its place in the primary key, from 1; otherwise 0.
+    key_place: i64,
+    pub generated: bool,
+}
+
+impl Column {
+    /// By SQLite's rules of affinity, whether it stores everything but blobs as text.
+    pub fn is_text(&self) -> bool {
+        let has = |word| self.declared.to_ascii_uppercase().contains(word);
+        !has("INT") && (has("CHAR") || has("CLOB") || has("TEXT"))
+    }
+}
+
+/// One of the columns by which the table is stored.
+pub struct SortColumn {
+    /// As SQL, with its collation.
+    pub sql: String,
+    pub descending: bool,
+}
+
+pub struct Table {
+    pub name: String,
+    pub columns: Vec<Column>,
+    /// The place of the records' column in `columns`.
+    records: usize,
+    /// The places of the primary key's columns, in its order.
+    primary_key: Vec<usize>,
+    /// What finds a row fastest: the rowid, or the primary key of a table without one.
+    pub address: Vec<SortColumn>,
+    /// The name that reaches the rowid, if it is not also a column.
+    pub hidden_rowid: Option<&'static str>,
+    /// Whether the schema might tell SQLite to resolve a conflict by deleting or skipping a row.
+    pub has_conflict_clause: bool,
+}
+
+impl Table {
+    pub fn describe(connection: &Connection, table: &str, column: &str) -> Result<Self> {
+        let (name, sql) = find_table(connection, table)?;
+        let columns = rows(
+            connection,
+            "SELECT name, type, pk, hidden > 1 FROM pragma_table_xinfo(?1, 'main')",
+            [&name],
+            |row| {
+                Ok(Column {
+                    name: row.get(0)?,
+                    declared: row.get(1)?,
+                    key_place: row.get(2)?,
+                    generated: row.get(3)?,
+                })
+            },
+        )?;
+        let mut primary_key: Vec<_> = (0..columns.len()).collect();
+        primary_key.retain(|&place| columns[place].key_place > 0);
+        primary_key.sort_by_key(|&place| columns[place].key_place);
+        let mut table = Self {
+            records: find_column(&name, &columns, column)?,
+            has_conflict_clause: sql.to_ascii_uppercase().contains("CONFLICT"),
+            address: Vec::new(),
+            hidden_rowid: None,
+            name,
+            columns,
+            primary_key,
+        };
+        table.find_address(connection)?;
+        Ok(table)
+    }
+
+    fn find_address(&mut self, connection: &Connection) -> Result<()> {
+        let index: Vec<(Option<String>, bool, String, bool)> = rows(
+            connection,
+            "SELECT part.name, part.desc, part.coll, part.key
+             FROM pragma_index_list(?1, 'main') list, pragma_index_xinfo(list.name, 'main') part
+             WHERE list.origin = 'pk' ORDER BY part.seqno",
+            [&self.name],
+            |row| row.try_into(),
+        )?;
+        let ascending = |sql| {
+            vec![SortColumn {
+                sql,
+                descending: false,
+            }]
+        };
+        // Only a primary key that is the rowid has no index, and only a table with a rowid has
+        // a nameless part in it.
+        if let ([], [alias]) = (&index[..], &self.primary_key[..]) {
+            self.address = ascending(quote(&self.columns[*alias].name));
+        } else if index.is_empty() || index.iter().any(|(name, ..)| name.is_none()) {
+            let taken = |name: &&str| {
+                self.columns
+                    .iter()
+                    .any(|c| c.name.eq_ignore_ascii_case(name))
+            };
+            let Some(rowid) = ["rowid", "_rowid_", "oid"].into_iter().find(|n| !taken(n)) else {
+                return Err(Error::refused(format!(
+                    "the columns of `{}` hide its rowid, so its rows cannot be told apart; \
+                     rename the column `_rowid_`",
+                    self.name
+                )));
+            };
+            self.hidden_rowid = Some(rowid);
+            self.address = ascending(rowid.to_owned());
+        } else {
+            let key = index.into_iter().filter(|(.., in_key)| *in_key);
+            let part = |(name, descending, collation, _): (Option<String>, _, String, _)| {
+                let sql = format!("{} COLLATE {}", quote(&name?), quote(&collation));
+                Some(SortColumn { sql, descending })
+            };
+            self.address = key.filter_map(part).collect();
+        }
+        Ok(())
+    }
+
+    /// The table, as SQL.
+    pub fn sql(&self) -> String {
+        format!("main.{}", quote(&self.name))
+    }
+
+    pub fn column(&self) -> &Column {
+        &self.columns[self.records]
+    }
+
+    pub fn primary_key(&self) -> impl Iterator<Item = &Column> {
+        self.primary_key.iter().map(|&place| &self.columns[place])
+    }
+
+    /// A condition that holds for the row whose address is bound from parameter 1 on.
+    pub fn at_address(&self) -> String {
+        let parts = (1..).zip(&self.address);
+        let parts: Vec<_> = parts
+            .map(|(n, part)| format!("{} = ?{n}", part.sql))
+            .collect();
+        parts.join(" AND ")
+    }
+}
+
+/// The table's name as the schema spells it, and its definition.
+fn find_table(connection: &Connection, table: &str) -> Result<(String, String)> {
+    let tables: Vec<(String, String, bool)> = rows(
+        connection,
+        "SELECT name, sql, coalesce(rootpage, 0) > 0 FROM main.sqlite_master
+         WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\'
+           AND name NOT IN ('upcaster_stamps', 'upcaster_history')",
+        [],
+        |row| row.try_into(),
+    )?;
+    match tables
+        .iter()
+        .find(|(name, ..)| name.eq_ignore_ascii_case(table))
+    {
+        Some((name, sql, true)) => Ok((name.clone(), sql.clone())),
+        Some(_) => Err(Error::usage(format!(
+            "`{table}` is a view or a virtual table; name the table that holds its data"
+        ))),
+        None => Err(Error::usage(format!(
+            "the database has no table `{table}`; {}",
+            suggest(table, tables.iter().map(|(name, ..)| name))
+        ))),
+    }
+}
+
+fn find_column(table: &str, columns: &[Column], name: &str) -> Result<usize> {
+    let place = (columns.iter()).position(|column| column.name.eq_ignore_ascii_case(name));
+    let problem = match place {
+        None => {
+            let remedy = suggest(name, columns.iter().map(|column| &column.name));
+            format!("the table `{table}` has no column `{name}`; {remedy}")
+        }
+        Some(place) if columns[place].generated => {
+            format!("the column `{name}` is generated; name the column that it is computed from")
+        }
+        Some(place) if columns[place].key_place > 0 => {
+            format!("the column `{name}` is part of the primary key, which upcaster never changes")
+        }
+        Some(place) => return Ok(place),
+    };
+    Err(Error::usage(problem))
+}

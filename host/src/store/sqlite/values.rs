@@ -1,0 +1,166 @@
+//! SQLite's values as addresses, keys, records and saved rows.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use rusqlite::Statement;
+use rusqlite::types::ValueRef;
+use serde::{Deserialize, Serialize};
+
+use crate::text::hex;
+
+/// Storage classes. They are a record's tag, and so part of the format of originals.
+pub mod class {
+    pub const NULL: u8 = 0;
+    pub const INTEGER: u8 = 1;
+    pub const REAL: u8 = 2;
+    pub const TEXT: u8 = 3;
+    pub const BLOB: u8 = 4;
+    /// Text that is not UTF-8, which SQLite stores all the same.
+    pub const INVALID_TEXT: u8 = 5;
+}
+
+pub fn is_utf8(bytes: &[u8]) -> bool {
+    bytes.is_ascii() || str::from_utf8(bytes).is_ok()
+}
+
+/// A value's class, and its bytes as a step sees them. Numbers are their exact text.
+pub fn as_record(value: ValueRef<'_>) -> (u8, Cow<'_, [u8]>) {
+    match value {
+        ValueRef::Null => (class::NULL, Cow::default()),
+        ValueRef::Integer(number) => (class::INTEGER, number.to_string().into_bytes().into()),
+        ValueRef::Real(number) => (class::REAL, format!("{number:?}").into_bytes().into()),
+        ValueRef::Text(bytes) if is_utf8(bytes) => (class::TEXT, bytes.into()),
+        ValueRef::Text(bytes) => (class::INVALID_TEXT, bytes.into()),
+        ValueRef::Blob(bytes) => (class::BLOB, bytes.into()),
+    }
+}
+
+/// The value to store for a record that had this class. A number stays one if it still is one.
+pub fn from_record(class: u8, body: &[u8]) -> ValueRef<'_> {
+    let number = || {
+        let text = str::from_utf8(body).ok()?;
+        let integer = text.parse().map(ValueRef::Integer);
+        let number = integer.or_else(|_| text.parse().map(ValueRef::Real)).ok()?;
+        (as_record(number).1 == body && text != "NaN").then_some(number)
+    };
+    match class {
+        class::NULL => ValueRef::Null,
+        class::BLOB => ValueRef::Blob(body),
+        class::INTEGER | class::REAL => number().unwrap_or(ValueRef::Text(body)),
+        _ => ValueRef::Text(body),
+    }
+}
+
+/// Appends a class, eight bytes that are the number or the length, and any content.
+pub fn push_address_part(address: &mut Vec<u8>, value: ValueRef) {
+    let (class, word, content): (_, _, &[u8]) = match value {
+        ValueRef::Null => (class::NULL, 0, b""),
+        ValueRef::Integer(number) => (class::INTEGER, number as u64, b""),
+        ValueRef::Real(number) => (class::REAL, number.to_bits(), b""),
+        ValueRef::Text(bytes) => (class::TEXT, bytes.len() as u64, bytes),
+        ValueRef::Blob(bytes) => (class::BLOB, bytes.len() as u64, bytes),
+    };
+    address.push(class);
+    address.extend_from_slice(&word.to_le_bytes());
+    address.extend_from_slice(content);
+}
+
+fn address_parts(mut address: &[u8]) -> impl Iterator<Item = ValueRef<'_>> {
+    std::iter::from_fn(move || {
+        let class = *address.split_off_first()?;
+        let word = u64::from_le_bytes(address.split_off(..8)?.try_into().ok()?);
+        Some(match class {
+            class::INTEGER => ValueRef::Integer(word as i64),
+            class::REAL => ValueRef::Real(f64::from_bits(word)),
+            class::TEXT | class::BLOB => from_record(class, address.split_off(..word as usize)?),
+            _ => ValueRef::Null,
+        })
+    })
+}
+
+/// Binds the first `parts` parts of an address, from parameter 1 on.
+pub fn bind_address(
+    statement: &mut Statement,
+    address: &[u8],
+    parts: usize,
+) -> rusqlite::Result<()> {
+    (1..=parts)
+        .zip(address_parts(address))
+        .try_for_each(|(parameter, part)| statement.raw_bind_parameter(parameter, part))
+}
+
+/// Appends the value as SQL would write it.
+pub fn push_literal(out: &mut String, value: ValueRef) {
+    let _ = match value {
+        ValueRef::Null => out.write_str("NULL"),
+        ValueRef::Integer(number) => out.write_str(itoa::Buffer::new().format(number)),
+        ValueRef::Real(number) => write!(out, "{number:?}"),
+        ValueRef::Blob(bytes) => write!(out, "x'{}'", hex(bytes)),
+        ValueRef::Text(bytes) => match str::from_utf8(bytes) {
+            Ok(text) => write!(out, "'{}'", text.replace('\'', "''")),
+            Err(_) => write!(out, "CAST(x'{}' AS TEXT)", hex(bytes)),
+        },
+    };
+}
+
+/// A value of a dropped row, exactly and readably.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Saved {
+    Null,
+    Integer(i64),
+    Text(String),
+    Real { real: String },
+    Blob { blob_hex: String },
+    InvalidText { text_hex: String },
+}
+
+impl Saved {
+    pub fn new(value: ValueRef) -> Self {
+        match value {
+            ValueRef::Null => Self::Null,
+            ValueRef::Integer(number) => Self::Integer(number),
+            ValueRef::Real(number) => Self::Real {
+                real: format!("{number:?}"),
+            },
+            ValueRef::Blob(bytes) => Self::Blob {
+                blob_hex: hex(bytes),
+            },
+            ValueRef::Text(bytes) => match str::from_utf8(bytes) {
+                Ok(text) => Self::Text(text.to_owned()),
+                Err(_) => Self::InvalidText {
+                    text_hex: hex(bytes),
+                },
+            },
+        }
+    }
+
+    /// The value as [`from_record`] takes it.
+    pub fn into_record(self) -> Option<(u8, Vec<u8>)> {
+        Some(match self {
+            Self::Null => (class::NULL, Vec::new()),
+            Self::Integer(number) => (class::INTEGER, number.to_string().into()),
+            Self::Text(text) => (class::TEXT, text.into()),
+            Self::Real { real } => (class::REAL, real.into()),
+            Self::Blob { blob_hex } => (class::BLOB, crate::text::parse_hex(&blob_hex)?),
+            Self::InvalidText { text_hex } => (class::TEXT, crate::text::parse_hex(&text_hex)?),
+        })
+    }
+}
+
+/// Whether a blob has the header of a JSONB object or array of just its size.
+pub fn looks_like_jsonb(blob: &[u8]) -> bool {
+    let Some((&header, rest)) = blob.split_first() else {
+        return false;
+    };
+    let (size_bytes, inline_size) = match header >> 4 {
+        size @ 0..=11 => (0, u64::from(size)),
+        width => (1 << (width - 12), 0),
+    };
+    let Some((size, payload)) = rest.split_at_checked(size_bytes) else {
+        return false;
+    };
+    let size = (size.iter()).fold(inline_size, |size, &byte| size << 8 | u64::from(byte));
+    matches!(header & 0xf, 11 | 12) && size == payload.len() as u64
+}

@@ -1,0 +1,133 @@
+//! The engine on the caller's own thread and bytes, for migrating on read.
+
+use std::ops::Deref;
+
+use crate::batch::{Batch, Outcomes, Record, State};
+use crate::engine::{Origin, Task};
+use crate::error::{ErrorKind, Result};
+use crate::migrator::Migrator;
+use crate::report::{Failure, Loss};
+use crate::store::RecordKind;
+use crate::version::Version;
+
+/// A record at its domain's current version.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Upcast {
+    /// The record.
+    pub bytes: Vec<u8>,
+    /// What the steps lost on the way.
+    pub losses: Vec<Loss>,
+}
+
+impl Deref for Upcast {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// What became of one of the records given to [`Migrator::upcast_each`].
+#[derive(Debug)]
+pub enum Fate<'a> {
+    /// It is at the current version, with these losses.
+    Migrated(&'a [u8], Vec<Loss>),
+    /// A step deleted it, with these losses.
+    Dropped(Vec<Loss>),
+    /// It could not be migrated.
+    Failed(Box<Failure>),
+}
+
+impl Migrator {
+    /// Takes one record from a version to the domain's current one. Any number of threads may
+    /// call this at once; each needs 1 MiB of stack to spare.
+    ///
+    /// The record has no key, so a step that asks for its `context` fails it. Use
+    /// [`Migrator::upcast_each`] for those.
+    pub fn upcast(&self, domain: &str, from: impl Into<Version>, record: &[u8]) -> Result<Upcast> {
+        let mut result = Ok(Upcast::default());
+        self.upcast_batches(domain, from.into(), false, [("", record)], |fate| {
+            result = match fate {
+                Fate::Migrated(bytes, losses) => Ok(Upcast {
+                    bytes: bytes.to_vec(),
+                    losses,
+                }),
+                Fate::Dropped(_) => Err(ErrorKind::Dropped.into()),
+                Fate::Failed(failure) => Err(ErrorKind::RecordFailed(*failure).into()),
+            };
+        })?;
+        result
+    }
+
+    /// Takes many records, each with its key, from one version to the domain's current one, and
+    /// calls `each` with their fates in order. Far quicker than one at a time for small records.
+    pub fn upcast_each<'a>(
+        &self,
+        domain: &str,
+        from: impl Into<Version>,
+        records: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+        each: impl FnMut(Fate),
+    ) -> Result<()> {
+        self.upcast_batches(domain, from.into(), true, records, each)
+    }
+
+    fn upcast_batches<'a>(
+        &self,
+        domain: &str,
+        from: Version,
+        keyed: bool,
+        records: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+        mut each: impl FnMut(Fate),
+    ) -> Result<()> {
+        let route = (self.routes.get(domain)).ok_or_else(|| self.registry.unknown(domain))?;
+        let origin = Origin::All(from);
+        let task = Task {
+            keyed,
+            ..Task::new(route, &origin, RecordKind::Value)
+        };
+        let mut records = records.into_iter().peekable();
+        self.with_engine(|engine, batch, outcomes| {
+            while records.peek().is_some() {
+                batch.clear();
+                for (key, body) in records.by_ref() {
+                    batch.push(Record {
+                        key,
+                        body,
+                        ..Record::default()
+                    });
+                    if batch.is_full() {
+                        break;
+                    }
+                }
+                let mut first = 0;
+                while first < batch.len() {
+                    engine.run(task, batch, first, outcomes)?;
+                    first = outcomes.end();
+                    tell(batch, outcomes, &mut each);
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+fn tell(batch: &Batch, outcomes: &mut Outcomes, each: &mut impl FnMut(Fate)) {
+    let mut failures = std::mem::take(&mut outcomes.failures).into_iter();
+    let mut all_losses = std::mem::take(&mut outcomes.losses).into_iter().peekable();
+    for (place, state) in outcomes.states.iter().enumerate() {
+        let mut losses = Vec::new();
+        while let Some((_, loss)) = all_losses.next_if(|(at, _)| *at == place) {
+            losses.push(loss);
+        }
+        each(match outcomes.body(batch, place) {
+            Some(body) => Fate::Migrated(body, losses),
+            None if *state == State::Failed
+                && let Some((_, failure)) = failures.next() =>
+            {
+                Fate::Failed(Box::new(failure))
+            }
+            None => Fate::Dropped(losses),
+        });
+    }
+}

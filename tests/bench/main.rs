@@ -1,0 +1,51 @@
+//! `cargo xtask bench [PART...]`. Each comparison is measured side by side, in this one run.
+
+mod players;
+mod sandbox;
+mod stores;
+
+use std::path::{Path, PathBuf};
+
+use wasmtime::Result;
+
+fn main() -> Result<()> {
+    let parts: [(&str, fn() -> Result<()>); 3] = [
+        ("sandbox", sandbox::run),
+        ("memory", stores::memory),
+        ("rollback", stores::rollback),
+    ];
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|a| !a.starts_with('-'))
+        .collect();
+    for name in wanted
+        .iter()
+        .filter(|name| parts.iter().all(|(part, _)| part != name))
+    {
+        println!("There is no part `{name}`; the parts are sandbox, memory and rollback.");
+    }
+    for (name, run) in parts {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            run()?;
+        }
+    }
+    Ok(())
+}
+
+fn plugin(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../target/plugins/{name}.wasm"))
+}
+
+enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+fn judge(what: &str, ratio: f64, target: Target) {
+    let (bound, met) = match target {
+        Target::AtLeast(least) => (format!("at least {least}"), ratio >= least),
+        Target::AtMost(most) => (format!("at most {most}"), ratio <= most),
+    };
+    let verdict = if met { "met" } else { "MISSED" };
+    println!("  {what:<44} {ratio:>9.2}x   target {bound}: {verdict}");
+}

@@ -1,0 +1,160 @@
+//! The real binary on large stores: its peak memory, and what a way back costs.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+use wasmtime::{Result, ensure};
+
+use crate::Target::AtMost;
+use crate::{judge, players, plugin};
+
+const MIGRATE: &str = "migrate --from 1 --to 2 --yes";
+const ROUNDS: usize = 5;
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Sqlite,
+    JsonLines,
+}
+
+pub fn memory() -> Result<()> {
+    for kind in [Kind::Sqlite, Kind::JsonLines] {
+        println!("Peak memory, {kind:?}");
+        let mut peaks = Vec::new();
+        for rows in [300_000, 3_000_000] {
+            let cost = Site::new(kind, rows)?.upcaster(MIGRATE)?;
+            let what = format!("{rows} rows, in {:.2} s", cost.seconds);
+            println!("  {what:<44} {:>9.1} MiB", cost.peak_kib / 1024.0);
+            peaks.push(cost.peak_kib);
+        }
+        judge(
+            "larger / smaller",
+            (peaks[1] / peaks[0]).max(peaks[0] / peaks[1]),
+            AtMost(1.25),
+        );
+    }
+    Ok(())
+}
+
+pub fn rollback() -> Result<()> {
+    for kind in [Kind::Sqlite, Kind::JsonLines] {
+        println!("A million rows, {kind:?}, median of {ROUNDS}");
+        let site = Site::new(kind, 1_000_000)?;
+        let mut times = [const { Vec::new() }; 3];
+        for _ in 0..ROUNDS {
+            times[0].push(site.upcaster(&format!("{MIGRATE} --no-rollback"))?.seconds);
+            site.reset()?;
+            times[1].push(site.upcaster(MIGRATE)?.seconds);
+            times[2].push(site.upcaster("rollback --yes")?.seconds);
+            site.reset()?;
+        }
+        let times = times.map(|mut times| {
+            times.sort_by(f64::total_cmp);
+            times[ROUNDS / 2]
+        });
+        for (name, time) in ["migrate --no-rollback", "migrate", "rollback"]
+            .iter()
+            .zip(times)
+        {
+            println!("  {name:<44} {time:>9.2} s");
+        }
+        judge(
+            "migrate / migrate --no-rollback",
+            times[1] / times[0],
+            AtMost(1.25),
+        );
+        judge("rollback / migrate", times[2] / times[1], AtMost(1.0));
+    }
+    Ok(())
+}
+
+struct Site(TempDir);
+
+struct Cost {
+    seconds: f64,
+    peak_kib: f64,
+}
+
+impl Site {
+    fn new(kind: Kind, rows: u64) -> Result<Self> {
+        let site = Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?);
+        let folder = site.0.path();
+        let store = match kind {
+            Kind::Sqlite => {
+                write_database(&folder.join("pristine"), rows)?;
+                "sqlite = 'data/players'\ncolumn = 'doc'"
+            }
+            Kind::JsonLines => {
+                let mut file = BufWriter::new(File::create(folder.join("pristine"))?);
+                (0..rows).try_for_each(|id| writeln!(file, "{}", players::json(id)))?;
+                file.flush()?;
+                "jsonl = 'data/players'"
+            }
+        };
+        fs::copy(plugin("player"), folder.join("player.wasm"))?;
+        let project = format!("plugins = ['player.wasm']\n[stores.player]\n{store}\n");
+        fs::write(folder.join("upcaster.toml"), project)?;
+        fs::create_dir(folder.join("data"))?;
+        site.reset()?;
+        // Warms the compile cache.
+        site.upcaster("inspect")?;
+        Ok(site)
+    }
+
+    fn reset(&self) -> Result<()> {
+        let data = self.0.path().join("data");
+        fs::remove_dir_all(&data)?;
+        fs::create_dir(&data)?;
+        fs::copy(self.0.path().join("pristine"), data.join("players"))?;
+        ensure!(Command::new("sync").status()?.success(), "cannot sync");
+        Ok(())
+    }
+
+    fn upcaster(&self, arguments: &str) -> Result<Cost> {
+        let start = Instant::now();
+        let mut child = Command::new(env!("CARGO_BIN_EXE_upcaster"))
+            .args(arguments.split(' '))
+            .current_dir(self.0.path())
+            .env("UPCASTER_CACHE_DIR", self.0.path().join("cache"))
+            .stdout(Stdio::null())
+            .spawn()?;
+        // A child's `ru_maxrss` begins at its parent's size, so the kernel's own mark is read.
+        let status_file = format!("/proc/{}/status", child.id());
+        let mut peak_kib = f64::NAN;
+        let status = loop {
+            peak_kib = high_water_mark(&status_file).unwrap_or(peak_kib);
+            match child.try_wait()? {
+                Some(status) => break status,
+                None => std::thread::sleep(Duration::from_millis(2)),
+            }
+        };
+        ensure!(status.success(), "`upcaster {arguments}` failed");
+        let seconds = start.elapsed().as_secs_f64();
+        Ok(Cost { seconds, peak_kib })
+    }
+}
+
+fn high_water_mark(status_file: &str) -> Option<f64> {
+    let status = fs::read_to_string(status_file).ok()?;
+    status
+        .split("VmHWM:")
+        .nth(1)?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
+
+fn write_database(file: &Path, rows: u64) -> Result<()> {
+    let database = rusqlite::Connection::open(file)?;
+    database.execute_batch("CREATE TABLE player (id INTEGER PRIMARY KEY, doc TEXT); BEGIN")?;
+    let mut insert = database.prepare("INSERT INTO player VALUES (?1, ?2)")?;
+    for id in 0..rows {
+        insert.execute((id as i64, players::json(id)))?;
+    }
+    Ok(database.execute_batch("COMMIT")?)
+}
