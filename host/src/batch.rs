@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::limits::Bytes;
 use crate::report::{Failure, FailureKind, Loss};
-use crate::sandbox::Fault;
+use crate::sandbox::{Fault, append};
 
 /// A batch is full at this size, so that it stays in a core's cache.
 const FULL_BYTES: usize = 256 << 10;
@@ -40,7 +40,7 @@ pub struct Batch {
     addresses: Vec<u8>,
     entries: Vec<Entry>,
     /// Records that cannot be handed to a step, in order.
-    faults: Vec<(usize, Fault)>,
+    pub(crate) faults: Vec<(usize, Fault)>,
     /// The keys of places that hold no record.
     pub(crate) skipped: Vec<String>,
     capacity: usize,
@@ -83,13 +83,13 @@ impl Batch {
     }
 
     /// Adds a record.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, record: Record) {
         if record.body.len() > self.record_bytes {
             return self.push_too_large(record.key);
         }
         let start = self.bytes.len();
-        self.bytes.extend_from_slice(record.body);
+        append(&mut self.bytes, record.body);
         self.push_in_place(record, start..self.bytes.len());
     }
 
@@ -120,7 +120,7 @@ impl Batch {
     }
 
     /// Adds a record whose body is already in the arena.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_in_place(&mut self, record: Record, body: Range<usize>) {
         if !record.key.is_empty() {
             self.keys.push_str(record.key);
@@ -172,12 +172,6 @@ impl Batch {
             address: &self.addresses[address..entry.address_end],
             tag: entry.tag,
         }
-    }
-
-    #[inline]
-    pub(crate) fn fault(&self, index: usize) -> Option<&Fault> {
-        let place = self.faults.binary_search_by_key(&index, |(at, _)| *at);
-        place.ok().map(|place| &self.faults[place].1)
     }
 }
 
@@ -235,7 +229,7 @@ impl Outcomes {
     #[inline]
     pub fn replace_tagged(&mut self, place: usize, body: &[u8], tag: u8) {
         let start = self.bodies.len();
-        self.bodies.extend_from_slice(body);
+        append(&mut self.bodies, body);
         let end = self.bodies.len();
         self.states[place] = State::Replaced { start, end, tag };
     }

@@ -162,26 +162,31 @@ impl Engine {
         let called = &self.called;
         let mut produced = 0;
         let runner = self.runners.get(id.plugin)?;
-        let ran = runner.run(id.index as u32, &self.calls, |call, reply| {
-            let place = called[call];
-            let old_size = work.outcomes.body(work.batch, place).map_or(0, <[u8]>::len);
-            match check_reply(step, old_size, reply) {
-                Ok(reply) => produced += work.accept(place, step, reply),
-                Err(fault) => {
-                    // The run counts time-outs, and must hear of each before the next.
-                    produced += match fault.kind {
-                        FailureKind::Timeout => STEP_OUTPUT_BYTES,
-                        _ => 0,
-                    };
-                    work.fail(place, Some(step), fault);
+        let ran = runner.run(
+            id.index as u32,
+            &self.calls,
+            #[inline(always)]
+            |call, reply| {
+                let place = called[call];
+                let old_size = work.outcomes.body(work.batch, place).map_or(0, <[u8]>::len);
+                match check_reply(step, old_size, reply) {
+                    Ok(reply) => produced += work.accept(place, step, reply),
+                    Err(fault) => {
+                        // The run counts time-outs, and must hear of each before the next.
+                        produced += match fault.kind {
+                            FailureKind::Timeout => STEP_OUTPUT_BYTES,
+                            _ => 0,
+                        };
+                        work.fail(place, Some(step), fault);
+                    }
                 }
-            }
-            if produced < STEP_OUTPUT_BYTES {
-                return ControlFlow::Continue(());
-            }
-            work.outcomes.states.truncate(place + 1);
-            ControlFlow::Break(())
-        });
+                if produced < STEP_OUTPUT_BYTES {
+                    return ControlFlow::Continue(());
+                }
+                work.outcomes.states.truncate(place + 1);
+                ControlFlow::Break(())
+            },
+        );
         ran.map_err(|stop| registry.plugins[id.plugin].source.stopped(stop))
     }
 }
@@ -193,40 +198,33 @@ impl Work<'_> {
 
     /// The places of the records at each version.
     fn by_version(&mut self) -> BTreeMap<Version, Vec<usize>> {
-        let mut waiting = BTreeMap::<Version, Vec<usize>>::new();
-        let mut all = Vec::new();
-        for place in 0..self.outcomes.states.len() {
-            let index = self.outcomes.first + place;
-            match (self.batch.fault(index), self.task.origin) {
-                (Some(fault), _) => self.fail(place, None, fault.clone()),
-                (None, Origin::All(_)) => all.push(place),
-                (None, Origin::Each(field)) => {
-                    match field.read(self.batch.body(index), &self.task.route.domain) {
-                        Ok(version) => waiting.entry(version).or_default().push(place),
-                        Err(cause) => {
-                            self.fail(place, None, Fault::new(FailureKind::Version, cause))
-                        }
-                    }
-                }
-            }
+        let (batch, first) = (self.batch, self.outcomes.first);
+        for (index, fault) in batch.faults.iter().filter(|(index, _)| *index >= first) {
+            self.fail(index - first, None, fault.clone());
         }
-        if let Origin::All(version) = self.task.origin {
-            waiting.insert(version.clone(), all);
+        let places = 0..self.outcomes.states.len();
+        let field = match self.task.origin {
+            Origin::All(version) => return BTreeMap::from([(version.clone(), places.collect())]),
+            Origin::Each(field) => field,
+        };
+        let mut waiting = BTreeMap::<Version, Vec<usize>>::new();
+        for place in places {
+            let body = self.outcomes.body(batch, place);
+            match body.map(|body| field.read(body, &self.task.route.domain)) {
+                Some(Ok(version)) => waiting.entry(version).or_default().push(place),
+                Some(Err(cause)) => self.fail(place, None, Fault::new(FailureKind::Version, cause)),
+                None => {}
+            }
         }
         waiting
     }
 
     /// Returns about how much memory that took.
-    #[inline]
+    #[inline(always)]
     fn accept(&mut self, place: usize, step: &Step, reply: Reply) -> usize {
         let mut size = 0;
         for message in reply.losses {
-            let loss = Loss {
-                step: step.label(),
-                message: shorten(message, MESSAGE_BYTES),
-            };
-            size += size_of::<Loss>() + loss.step.len() + loss.message.len();
-            self.outcomes.losses.push((place, loss));
+            size += self.lose(place, step, message);
         }
         match reply.outcome {
             Outcome::Unchanged => {}
@@ -236,6 +234,17 @@ impl Work<'_> {
                 size += body.len();
             }
         }
+        size
+    }
+
+    #[cold]
+    fn lose(&mut self, place: usize, step: &Step, message: &str) -> usize {
+        let loss = Loss {
+            step: step.label(),
+            message: shorten(message.to_owned(), MESSAGE_BYTES),
+        };
+        let size = size_of::<Loss>() + loss.step.len() + loss.message.len();
+        self.outcomes.losses.push((place, loss));
         size
     }
 
@@ -296,11 +305,11 @@ impl Work<'_> {
 /// If a result does not suit the place where it is stored, writes one that does to `out`.
 #[inline]
 fn fit(kind: RecordKind, old: &[u8], new: &[u8], out: &mut Vec<u8>) -> Option<Result<(), String>> {
-    out.clear();
     match kind {
         RecordKind::Line
             if memchr::memchr2(b'\n', b'\r', new).is_some() || new.trim_ascii().is_empty() =>
         {
+            out.clear();
             Some(
                 json::one_line(new, out)
                     .map_err(|error| format!("the result cannot be a line of JSON Lines: {error}")),
@@ -308,6 +317,7 @@ fn fit(kind: RecordKind, old: &[u8], new: &[u8], out: &mut Vec<u8>) -> Option<Re
         }
         // Line breaks in JSON are only layout, so a file can keep the kind that it had.
         RecordKind::File if uses_crlf(old) && !uses_crlf(new) && is_json(new) => {
+            out.clear();
             for (index, line) in new.split(|&byte| byte == b'\n').enumerate() {
                 out.extend_from_slice(if index > 0 { b"\r\n" } else { b"" });
                 out.extend_from_slice(line.strip_suffix(b"\r").unwrap_or(line));
@@ -328,32 +338,36 @@ fn is_json(text: &[u8]) -> bool {
 }
 
 /// Holds a reply to what its step declares.
-#[inline]
+#[inline(always)]
 pub fn check_reply<'a>(
     step: &Step,
     old_size: usize,
     reply: Result<Reply<'a>, Fault>,
 ) -> Result<Reply<'a>, Fault> {
-    let wrong_size = |what: &str, size: usize, declared: Option<usize>| match declared {
-        Some(declared) if declared != size => {
-            let size = Count(size as u64, "byte");
-            let cause = format!("{what} has {size}, and the step declares {declared}");
-            Err(Fault::new(FailureKind::Size, cause))
-        }
-        _ => Ok(()),
-    };
-    wrong_size("the record", old_size, step.old_size)?;
+    if let Some(declared) = step.old_size.filter(|declared| *declared != old_size) {
+        return Err(wrong_size("the record", old_size, declared));
+    }
     let reply = reply?;
-    match reply.outcome {
-        Outcome::Unchanged => wrong_size("the result", old_size, step.new_size)?,
-        Outcome::Replaced(new) => wrong_size("the result", new.len(), step.new_size)?,
-        Outcome::Dropped if step.drops => {}
+    let new_size = match reply.outcome {
+        Outcome::Unchanged => old_size,
+        Outcome::Replaced(new) => new.len(),
+        Outcome::Dropped if step.drops => return Ok(reply),
         Outcome::Dropped => {
             let cause = "the step dropped it without declaring `drops` in its manifest";
             return Err(Fault::new(FailureKind::Error, cause));
         }
+    };
+    match step.new_size.filter(|declared| *declared != new_size) {
+        Some(declared) => Err(wrong_size("the result", new_size, declared)),
+        None => Ok(reply),
     }
-    Ok(reply)
+}
+
+#[cold]
+fn wrong_size(what: &str, size: usize, declared: usize) -> Fault {
+    let size = Count(size as u64, "byte");
+    let cause = format!("{what} has {size}, and the step declares {declared}");
+    Fault::new(FailureKind::Size, cause)
 }
 
 /// `from_version` is JSON already.

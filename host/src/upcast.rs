@@ -29,14 +29,14 @@ impl Deref for Upcast {
 }
 
 /// What became of one of the records given to [`Migrator::upcast_each`].
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Fate<'a> {
     /// It is at the current version, with these losses.
-    Migrated(&'a [u8], Vec<Loss>),
+    Migrated(&'a [u8], &'a [Loss]),
     /// A step deleted it, with these losses.
-    Dropped(Vec<Loss>),
+    Dropped(&'a [Loss]),
     /// It could not be migrated.
-    Failed(Box<Failure>),
+    Failed(&'a Failure),
 }
 
 impl Migrator {
@@ -51,10 +51,10 @@ impl Migrator {
             result = match fate {
                 Fate::Migrated(bytes, losses) => Ok(Upcast {
                     bytes: bytes.to_vec(),
-                    losses,
+                    losses: losses.to_vec(),
                 }),
                 Fate::Dropped(_) => Err(ErrorKind::Dropped.into()),
-                Fate::Failed(failure) => Err(ErrorKind::RecordFailed(*failure).into()),
+                Fate::Failed(failure) => Err(ErrorKind::RecordFailed(failure.clone()).into()),
             };
         })?;
         result
@@ -112,20 +112,21 @@ impl Migrator {
     }
 }
 
-fn tell(batch: &Batch, outcomes: &mut Outcomes, each: &mut impl FnMut(Fate)) {
-    let mut failures = std::mem::take(&mut outcomes.failures).into_iter();
-    let mut all_losses = std::mem::take(&mut outcomes.losses).into_iter().peekable();
+#[inline(always)]
+fn tell(batch: &Batch, outcomes: &Outcomes, each: &mut impl FnMut(Fate)) {
+    let mut failures = outcomes.failures.iter().map(|(_, failure)| failure);
+    let (places, all_losses): (Vec<usize>, Vec<Loss>) = outcomes.losses.iter().cloned().unzip();
+    let mut told = 0;
     for (place, state) in outcomes.states.iter().enumerate() {
-        let mut losses = Vec::new();
-        while let Some((_, loss)) = all_losses.next_if(|(at, _)| *at == place) {
-            losses.push(loss);
-        }
+        let count = places[told..].iter().take_while(|at| **at == place).count();
+        let losses = &all_losses[told..told + count];
+        told += count;
         each(match outcomes.body(batch, place) {
             Some(body) => Fate::Migrated(body, losses),
             None if *state == State::Failed
-                && let Some((_, failure)) = failures.next() =>
+                && let Some(failure) = failures.next() =>
             {
-                Fate::Failed(Box::new(failure))
+                Fate::Failed(failure)
             }
             None => Fate::Dropped(losses),
         });

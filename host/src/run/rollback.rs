@@ -182,14 +182,16 @@ impl Undoing<'_> {
         if batch.is_end() {
             return Ok(None);
         }
+        if let Some((index, fault)) = batch.faults.first() {
+            return Err(Error::storage(format!(
+                "{}: {fault}",
+                batch.record(*index).key
+            )));
+        }
         let mut outcomes = Outcomes::default();
         outcomes.reset(&batch, 0);
         for place in 0..batch.len() {
-            let record = batch.record(place);
-            if let Some(fault) = batch.fault(place) {
-                return Err(Error::storage(format!("{}: {fault}", record.key)));
-            }
-            self.decide(record, place, &mut outcomes)?;
+            self.decide(batch.record(place), place, &mut outcomes)?;
         }
         let records = batch.len() as u64;
         if self.may_write() && self.kind != RecordKind::Line {

@@ -24,7 +24,7 @@ impl Calls {
     pub fn push(&mut self, record: &[u8], context: &str) {
         let lengths = record.len() as u64 | (context.len() as u64) << 32;
         self.frames.extend_from_slice(&lengths.to_le_bytes());
-        self.frames.extend_from_slice(record);
+        append(&mut self.frames, record);
         if !context.is_empty() {
             self.frames.extend_from_slice(context.as_bytes());
         }
@@ -61,6 +61,21 @@ impl Calls {
     }
 }
 
+/// `extend_from_slice`, without a call to `memcpy` for the short records where that call would
+/// be a good part of the whole cost.
+#[inline(always)]
+pub fn append(arena: &mut Vec<u8>, bytes: &[u8]) {
+    match (bytes.first_chunk::<8>(), bytes.last_chunk::<8>()) {
+        (Some(head), Some(tail)) if bytes.len() <= 16 => {
+            let tail_start = arena.len() + bytes.len() - 8;
+            arena.extend_from_slice(head);
+            arena.truncate(tail_start);
+            arena.extend_from_slice(tail);
+        }
+        _ => arena.extend_from_slice(bytes),
+    }
+}
+
 /// The little-endian `u32` at `offset`.
 #[inline]
 pub(super) fn word(bytes: &[u8], offset: usize) -> usize {
@@ -69,15 +84,17 @@ pub(super) fn word(bytes: &[u8], offset: usize) -> usize {
     u32::from_le_bytes(word) as usize
 }
 
+#[derive(Clone, Copy)]
 pub enum Outcome<'a> {
     Unchanged,
     Replaced(&'a [u8]),
     Dropped,
 }
 
+#[derive(Clone, Copy)]
 pub struct Reply<'a> {
     pub outcome: Outcome<'a>,
-    pub losses: Vec<String>,
+    pub losses: &'a [String],
 }
 
 /// Why one call gave no reply.

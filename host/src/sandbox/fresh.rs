@@ -22,6 +22,7 @@ pub fn run(
                     guest::Outcome::Replaced(bytes) => Outcome::Replaced(bytes),
                     guest::Outcome::Dropped => Outcome::Dropped,
                 };
+                let losses = &losses;
                 listener(index, Ok(Reply { outcome, losses }))
             }
             Err(fault) => listener(index, Err(fault)),

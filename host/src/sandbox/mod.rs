@@ -18,7 +18,7 @@ use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
 pub use self::cache::Cache;
-pub use self::call::{Calls, Fault, Outcome, Reply, Stop};
+pub use self::call::{Calls, Fault, Outcome, Reply, Stop, append};
 use self::guard::{Clock, Guard};
 use self::rewind::Rewinder;
 use self::rewrite::Unsupported;
@@ -68,6 +68,8 @@ impl Sandbox {
             .cranelift_nan_canonicalization(true)
             .relaxed_simd_deterministic(true)
             .wasm_wide_arithmetic(true)
+            // The rewriter hints that cards are dirty already, which moves marking out of line.
+            .wasm_branch_hinting(true)
             .wasm_backtrace_max_frames(None);
         let engine = Engine::new(&config).map_err(|error| format!("{error:#}"))?;
         Ok(Arc::new(Self {

@@ -56,8 +56,9 @@ impl Rewinder {
             let window = instance.window();
             let finished = word(window, batch::FINISHED);
             let mut replies = &window[batch::REPLIES..];
+            let (limits, mut losses) = (&program.sandbox.limits, Vec::new());
             let stopped = (next..next + finished).any(|index| {
-                listener(index, read_reply(&mut replies, &program.sandbox.limits)).is_break()
+                listener(index, read_reply(&mut replies, &mut losses, limits)).is_break()
             });
             next += finished;
 
@@ -114,8 +115,12 @@ impl Instance {
     }
 }
 
-#[inline]
-fn read_reply<'a>(replies: &mut &'a [u8], limits: &Limits) -> Result<Reply<'a>, Fault> {
+#[inline(always)]
+fn read_reply<'a, 'w: 'a>(
+    replies: &mut &'w [u8],
+    texts: &'a mut Vec<String>,
+    limits: &Limits,
+) -> Result<Reply<'a>, Fault> {
     let (header, rest) = replies.split_at(batch::REPLY_HEADER);
     let (payload, rest) = rest.split_at(word(header, 4));
     let (losses, rest) = rest.split_at(word(header, 8));
@@ -132,10 +137,12 @@ fn read_reply<'a>(replies: &mut &'a [u8], limits: &Limits) -> Result<Reply<'a>, 
             ));
         }
     };
-    let losses = if losses.is_empty() {
-        Vec::new()
-    } else {
-        read_losses(losses)?
+    let losses = match losses {
+        [] => &[][..],
+        frames => {
+            *texts = read_losses(frames)?;
+            texts
+        }
     };
     Ok(Reply { outcome, losses })
 }

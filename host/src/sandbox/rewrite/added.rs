@@ -6,8 +6,8 @@ use wasmparser::{MemoryType, ValType};
 
 use super::Unsupported;
 use super::layout::{
-    ADDED_MEMORY_MAX_PAGES, CARD_OVERHANG, CARD_SHIFT, LOSS_OVERHEAD, MOST_DIRTY_BYTES, batch,
-    marks, reply,
+    ADDED_MEMORY_MAX_PAGES, CARD_BYTES, CARD_OVERHANG, CARD_SHIFT, LOSS_OVERHEAD, MOST_DIRTY_BYTES,
+    MOST_STICKY_CARDS, STICKY_RECORDS, batch, marks, reply,
 };
 use super::module::global_export;
 
@@ -46,11 +46,16 @@ pub fn driver_module(guest: MemoryType, globals: &[GuestGlobal]) -> Result<Vec<u
         let lines = globals.iter().enumerate();
         lines.map(|(n, global)| line(n, global)).collect()
     };
-    let copy = |name: &str, to: &str, from: &str| {
-        format!(include_str!("copy.wat"), NAME = name, TO = to, FROM = from)
-    };
+    let copy = |to: &str, from: &str| format!(include_str!("copy.wat"), TO = to, FROM = from);
+    let lower = format!(
+        include_str!("lower.wat"),
+        COPY_IN = copy("guest", "batch"),
+        CARD_BYTES = CARD_BYTES,
+        CARD_SHIFT = CARD_SHIFT,
+        DIRTY = marks::DIRTY
+    );
     let mut restore_card = String::new();
-    for offset in (0..(1 << CARD_SHIFT) + CARD_OVERHANG).step_by(16) {
+    for offset in (0..CARD_BYTES + CARD_OVERHANG).step_by(16) {
         let _ = write!(
             restore_card,
             "(v128.store $guest offset={offset} (local.get $at)
@@ -77,14 +82,13 @@ pub fn driver_module(guest: MemoryType, globals: &[GuestGlobal]) -> Result<Vec<u
         SAVE_GLOBALS = each_global(|n, _| format!("(global.set $saved{n} (global.get $live{n}))")),
         RESTORE_GLOBALS =
             each_global(|n, _| format!("(global.set $live{n} (global.get $saved{n}))")),
-        COPY_IN = copy("copy_in", "guest", "batch"),
-        COPY_OUT = copy("copy_out", "batch", "guest"),
+        LOWER = lower,
+        COPY_OUT = copy("batch", "guest"),
         RESTORE_CARD = restore_card,
         MAX_PAGES = ADDED_MEMORY_MAX_PAGES,
         GUEST_MAX_PAGES = guest.maximum.unwrap_or(ADDED_MEMORY_MAX_PAGES),
         CARD_SHIFT = CARD_SHIFT,
         CARD_OVERHANG = CARD_OVERHANG,
-        CARDS_PER_PAGE_SHIFT = CARDS_PER_PAGE_SHIFT,
         LOG_END = marks::LOG_END,
         LOG_CHECKED = marks::LOG_CHECKED,
         VISIBLE_PAGES = marks::VISIBLE_PAGES,
@@ -92,6 +96,8 @@ pub fn driver_module(guest: MemoryType, globals: &[GuestGlobal]) -> Result<Vec<u
         DIRTY = marks::DIRTY,
         LOG = marks::LOG,
         LOG_LIMIT = marks::LOG + 4 * (MOST_DIRTY_BYTES >> CARD_SHIFT),
+        LOG_STICKY = marks::LOG + 4 * MOST_STICKY_CARDS,
+        STICKY_MASK = STICKY_RECORDS - 1,
         FINISHED = batch::FINISHED,
         WINDOW = batch::WINDOW,
         REPLIES = batch::REPLIES,

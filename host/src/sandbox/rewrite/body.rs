@@ -1,209 +1,256 @@
 //! Rewrites one function so that it records what it changes.
 
 use wasm_encoder::reencode::Reencode;
-use wasm_encoder::{BlockType, Function, Instruction, InstructionSink, MemArg, ValType};
-use wasmparser::{FunctionBody, Operator};
+use wasm_encoder::{BlockType, BranchHint, Function, Instruction, InstructionSink, MemArg};
+use wasmparser::{FunctionBody, ValType};
 
 use super::Unsupported;
-use super::layout::{CARD_SHIFT, marks};
+use super::effect::{Effect, effect};
+use super::layout::{CARD_BYTES, CARD_OVERHANG, CARD_SHIFT, marks};
 use super::module::Renumber;
+use super::neighbours::{Neighbours, Operand};
 
 const MARKS_MEMORY: u32 = 0;
 pub const GUEST_MEMORY: u32 = 1;
 
-/// A function of the bookkeeping instance. Each takes two `i32`s.
-pub struct Helper {
-    pub name: &'static str,
-    pub returns: bool,
-}
-
-/// The first functions of every rewritten module.
-pub const HELPERS: [Helper; 3] = [
-    Helper {
-        name: "mark_range",
-        returns: false,
-    },
-    Helper {
-        name: "shortfall",
-        returns: true,
-    },
-    Helper {
-        name: "grown",
-        returns: true,
-    },
-];
+/// The first functions of every rewritten module are these of the bookkeeping instance.
+/// Each takes two `i32`s, and some return one.
+pub const HELPERS: [(&str, bool); 3] =
+    [("mark_range", false), ("shortfall", true), ("grown", true)];
 const MARK_RANGE: u32 = 0;
 const SHORTFALL: u32 = 1;
 const GROWN: u32 = 2;
 
-/// Locals added to each function, as offsets from the first of them.
-mod scratch {
-    use wasm_encoder::ValType::{self, F32, F64, I32, I64, V128};
+/// The locals that are added to each function: an address, a length, and one of each type.
+const SCRATCH: [ValType; 7] = {
+    use ValType::{F32, F64, I32, I64, V128};
+    [I32, I32, I32, I64, F32, F64, V128]
+};
 
-    pub const TYPES: [ValType; 7] = [I32, I32, I32, I64, F32, F64, V128];
-    pub const ADDRESS: u32 = 0;
-    pub const LENGTH: u32 = 1;
-    pub const VALUE_I32: u32 = 2;
-    pub const VALUE_I64: u32 = 3;
-    pub const VALUE_F32: u32 = 4;
-    pub const VALUE_F64: u32 = 5;
-    pub const VALUE_V128: u32 = 6;
-}
-
-/// What an instruction does that rewinding must know of.
-enum Effect {
-    None,
-    /// Writes up to `last_byte` past its address operand; `value` is the scratch local to use.
-    Store {
-        last_byte: u64,
-        value: u32,
-    },
-    /// Writes a range given by its first and third operands.
-    Bulk,
-    Size,
-    Grow,
-    /// Changes something that is not restored.
-    Taint,
-}
-
-/// Complete for the features in [`super::REWINDABLE`].
-fn effect(operator: &Operator, globals: &[wasmparser::ValType]) -> Effect {
-    use Operator::*;
-    use scratch::*;
-    let store = |memarg: &wasmparser::MemArg, width: u64, value| Effect::Store {
-        last_byte: memarg.offset + width - 1,
-        value,
-    };
-    match operator {
-        I32Store8 { memarg } => store(memarg, 1, VALUE_I32),
-        I32Store16 { memarg } => store(memarg, 2, VALUE_I32),
-        I32Store { memarg } => store(memarg, 4, VALUE_I32),
-        I64Store8 { memarg } => store(memarg, 1, VALUE_I64),
-        I64Store16 { memarg } => store(memarg, 2, VALUE_I64),
-        I64Store32 { memarg } => store(memarg, 4, VALUE_I64),
-        I64Store { memarg } => store(memarg, 8, VALUE_I64),
-        F32Store { memarg } => store(memarg, 4, VALUE_F32),
-        F64Store { memarg } => store(memarg, 8, VALUE_F64),
-        V128Store8Lane { memarg, .. } => store(memarg, 1, VALUE_V128),
-        V128Store16Lane { memarg, .. } => store(memarg, 2, VALUE_V128),
-        V128Store32Lane { memarg, .. } => store(memarg, 4, VALUE_V128),
-        V128Store64Lane { memarg, .. } => store(memarg, 8, VALUE_V128),
-        V128Store { memarg } => store(memarg, 16, VALUE_V128),
-        MemoryCopy { .. } | MemoryFill { .. } | MemoryInit { .. } => Effect::Bulk,
-        MemorySize { .. } => Effect::Size,
-        MemoryGrow { .. } => Effect::Grow,
-        TableSet { .. }
-        | TableGrow { .. }
-        | TableFill { .. }
-        | TableCopy { .. }
-        | TableInit { .. }
-        | ElemDrop { .. }
-        | DataDrop { .. } => Effect::Taint,
-        GlobalSet { global_index } if globals[*global_index as usize].is_reference_type() => {
-            Effect::Taint
-        }
-        _ => Effect::None,
-    }
+/// A function being written.
+pub struct Body {
+    pub code: Function,
+    /// The branches that are seldom taken.
+    pub hints: Vec<BranchHint>,
+    address: u32,
+    length: u32,
 }
 
 pub fn instrument(
     renumber: &mut Renumber,
     old: &FunctionBody,
     parameters: u32,
-) -> Result<Function, Unsupported> {
-    let mut locals: Vec<(u32, ValType)> = Vec::new();
-    for group in old.get_locals_reader()? {
-        let (count, ty) = group?;
-        locals.push((count, renumber.val_type(ty)?));
-    }
-    let scratch = parameters + locals.iter().map(|(count, _)| count).sum::<u32>();
-    locals.extend(scratch::TYPES.map(|ty| (1, ty)));
-
-    let mut body = Body {
-        code: Function::new(locals),
-        scratch,
-    };
-    for operator in old.get_operators_reader()? {
-        let operator = operator?;
+) -> Result<Body, Unsupported> {
+    let locals = old.get_locals_reader()?.into_iter();
+    let mut body = Body::new(parameters, locals.collect::<Result<_, _>>()?)?;
+    let operators = old.get_operators_reader()?.into_iter();
+    let operators = operators.collect::<Result<Vec<_>, _>>()?;
+    let mut neighbours = Neighbours::new(&operators);
+    for operator in operators {
+        for span in neighbours.due_before(&operator) {
+            body.mark_span(span.local, span.first, span.last);
+        }
         let effect = effect(&operator, &renumber.shape.globals);
-        body.emit(&renumber.instruction(operator)?, effect);
+        let instruction = renumber.instruction(operator.clone())?;
+        body.emit(
+            &instruction,
+            effect,
+            &mut neighbours,
+            renumber.copy_function(),
+        );
+        neighbours.step(&operator);
     }
-    Ok(body.code)
+    Ok(body)
 }
 
 /// A function that taints the instance and then calls `function`.
-pub fn tainting_wrapper(function: u32, parameters: u32) -> Function {
-    let mut wrapper = Function::new([]);
-    let mut code = wrapper.instructions();
+pub fn tainting_wrapper(function: u32, parameters: u32) -> Result<Body, Unsupported> {
+    let mut body = Body::new(parameters, Vec::new())?;
+    let mut code = body.code.instructions();
     taint(&mut code);
     for parameter in 0..parameters {
         code.local_get(parameter);
     }
     code.call(function).end();
-    wrapper
+    Ok(body)
 }
 
-struct Body {
-    code: Function,
-    scratch: u32,
+/// `memory.copy` as a function. The instruction calls into the host, and most copies are short
+/// enough for two overlapping loads and stores.
+pub fn copy_function() -> Result<Body, Unsupported> {
+    type Access = fn(MemArg) -> Instruction<'static>;
+    let sizes: [(i32, Access, Access); 5] = [
+        (16, Instruction::V128Load, Instruction::V128Store),
+        (8, Instruction::I64Load, Instruction::I64Store),
+        (4, Instruction::I32Load, Instruction::I32Store),
+        (2, Instruction::I32Load16U, Instruction::I32Store16),
+        (1, Instruction::I32Load8U, Instruction::I32Store8),
+    ];
+    let (to, from, length) = (0, 1, 2);
+    let bytes = MemArg {
+        offset: 0,
+        align: 0,
+        memory_index: GUEST_MEMORY,
+    };
+    let mut body = Body::new(3, Vec::new())?;
+    let tail = body.length;
+    body.code.instructions().block(BlockType::Empty);
+    for (size, load, store) in sizes {
+        let mut code = body.code.instructions();
+        code.local_get(length)
+            .i32_const(size)
+            .i32_sub()
+            .local_tee(tail);
+        code.i32_const(size).i32_le_u().if_(BlockType::Empty);
+        // Both loads come before either store, since the ranges may overlap.
+        code.local_get(to).local_get(from);
+        let mut code = body.code.instruction(&load(bytes)).instructions();
+        code.local_get(to).local_get(tail).i32_add();
+        code.local_get(from).local_get(tail).i32_add();
+        body.code
+            .instruction(&load(bytes))
+            .instruction(&store(bytes));
+        body.code
+            .instruction(&store(bytes))
+            .instructions()
+            .br(1)
+            .end();
+    }
+    let mut code = body.code.instructions();
+    code.local_get(to).local_get(from).local_get(length);
+    code.memory_copy(GUEST_MEMORY, GUEST_MEMORY);
+    code.local_get(to)
+        .local_get(length)
+        .call(MARK_RANGE)
+        .return_()
+        .end();
+    code.local_get(to)
+        .local_get(length)
+        .i32_add()
+        .local_set(length);
+    body.mark(to, 0);
+    body.mark(length, -1);
+    body.code.instructions().end();
+    Ok(body)
 }
 
 impl Body {
-    fn emit(&mut self, instruction: &Instruction, effect: Effect) {
-        let address = self.scratch + scratch::ADDRESS;
-        let length = self.scratch + scratch::LENGTH;
-        match effect {
-            Effect::None => {
-                self.code.instruction(instruction);
-            }
-            Effect::Store { last_byte, value } => {
-                let value = self.scratch + value;
+    fn new(parameters: u32, mut locals: Vec<(u32, ValType)>) -> Result<Self, Unsupported> {
+        let address = parameters + locals.iter().map(|(count, _)| count).sum::<u32>();
+        locals.extend(SCRATCH.map(|ty| (1, ty)));
+        let locals = locals
+            .into_iter()
+            .map(|(count, ty)| Ok((count, ty.try_into()?)));
+        Ok(Self {
+            code: Function::new(locals.collect::<Result<Vec<_>, Unsupported>>()?),
+            hints: Vec::new(),
+            address,
+            length: address + 1,
+        })
+    }
+
+    fn scratch(&self, ty: ValType) -> u32 {
+        self.address + SCRATCH.iter().rposition(|other| *other == ty).unwrap_or(0) as u32
+    }
+
+    fn emit(
+        &mut self,
+        instruction: &Instruction,
+        effect: Effect,
+        neighbours: &mut Neighbours,
+        copy: u32,
+    ) {
+        let (address, length) = (self.address, self.length);
+        match (effect, neighbours.operand(0)) {
+            (
+                Effect::Store {
+                    offset,
+                    width,
+                    value,
+                },
+                _,
+            ) if !neighbours.defer(neighbours.operand(1), offset, width) => {
+                let value = self.scratch(value);
                 let mut code = self.code.instructions();
                 code.local_set(value).local_tee(address).local_get(value);
                 self.code.instruction(instruction);
-                self.mark(last_byte);
+                self.mark(address, i64::from(offset) + i64::from(width) - 1);
             }
-            Effect::Bulk => {
-                let source = self.scratch + scratch::VALUE_I32;
+            (Effect::None | Effect::Store { .. }, _) => _ = self.code.instruction(instruction),
+            // Cranelift turns these into plain stores.
+            (Effect::Copy | Effect::Bulk, Operand::Constant(size))
+                if (1..=CARD_BYTES as i32).contains(&size) =>
+            {
+                if neighbours.defer(neighbours.operand(2), 0, size as u32) {
+                    self.code.instruction(instruction);
+                } else {
+                    self.keep_range_operands(instruction);
+                    self.mark_span(address, 0, i64::from(size) - 1);
+                }
+            }
+            (Effect::Copy, _) => _ = self.code.instructions().call(copy),
+            (Effect::Bulk, _) => {
+                self.keep_range_operands(instruction);
                 let mut code = self.code.instructions();
-                code.local_set(length).local_set(source).local_tee(address);
-                code.local_get(source).local_get(length);
-                let mut code = self.code.instruction(instruction).instructions();
                 code.local_get(address).local_get(length).call(MARK_RANGE);
             }
-            Effect::Size => {
+            (Effect::Size, _) => {
                 let mut code = self.code.instructions();
                 code.i32_const(0).i32_load(word(marks::VISIBLE_PAGES));
             }
-            Effect::Grow => {
+            (Effect::Grow, _) => {
                 let mut code = self.code.instructions();
                 code.local_tee(length).memory_size(GUEST_MEMORY);
                 code.call(SHORTFALL).memory_grow(GUEST_MEMORY);
                 code.local_get(length).call(GROWN);
             }
-            Effect::Taint => {
+            (Effect::Taint, _) => {
                 taint(&mut self.code.instructions());
                 self.code.instruction(instruction);
             }
         }
     }
 
-    /// Logs the card of the last byte that a store wrote, unless it is dirty already. This is
-    /// inline because a call would spill registers. The sum cannot wrap: the store did not trap.
-    fn mark(&mut self, last_byte: u64) {
-        let card = self.scratch + scratch::ADDRESS;
-        let entry = self.scratch + scratch::LENGTH;
+    /// Emits a bulk instruction, and leaves its range in `address` and `length`.
+    fn keep_range_operands(&mut self, instruction: &Instruction) {
+        let source = self.scratch(ValType::I32);
+        let mut code = self.code.instructions();
+        code.local_set(self.length)
+            .local_set(source)
+            .local_tee(self.address);
+        code.local_get(source).local_get(self.length);
+        self.code.instruction(instruction);
+    }
+
+    /// Marks bytes that lie within a card's length of each other, and so in at most two cards.
+    fn mark_span(&mut self, base: u32, first: i64, last: i64) {
+        self.mark(base, last);
+        if last - first > i64::from(CARD_OVERHANG) {
+            self.mark(base, first);
+        }
+    }
+
+    /// Logs the card of a byte that was written, unless it is dirty already. This is inline
+    /// because a call would spill registers.
+    fn mark(&mut self, base: u32, offset: i64) {
+        let (card, entry) = (self.scratch(ValType::I32), self.length);
         let dirty = MemArg {
             align: 0,
             ..word(marks::DIRTY)
         };
         let mut code = self.code.instructions();
-        code.local_get(card).i32_const(last_byte as i32).i32_add();
+        code.local_get(base).i32_const(offset as i32).i32_add();
         code.i32_const(CARD_SHIFT as i32)
             .i32_shr_u()
             .local_tee(card);
-        code.i32_load8_u(dirty).i32_eqz().if_(BlockType::Empty);
+        code.i32_load8_u(dirty).i32_eqz();
+        self.hints.push(BranchHint {
+            branch_func_offset: self.code.byte_len() as u32,
+            branch_hint_value: 0,
+        });
 
+        let mut code = self.code.instructions();
+        code.if_(BlockType::Empty);
         code.local_get(card).i32_const(1).i32_store8(dirty);
         code.i32_const(0).i32_load(word(marks::LOG_END));
         code.local_tee(entry).local_get(card).i32_store(word(0));

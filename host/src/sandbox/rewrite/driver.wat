@@ -4,7 +4,6 @@
   (import "marks" "memory" (memory $marks 0))
   (import "marks" "mark_range" (func $mark_range (param i32 i32)))
   (import "marks" "check_log" (func $check_log))
-  (import "marks" "out_of_bounds" (func $out_of_bounds))
   (import "guest" "memory" (memory $guest 0))
   (import "guest" "realloc" (func $guest_realloc (param i32 i32 i32 i32) (result i32)))
   (import "guest" "migrate" (func $migrate (param i32 i32 i32 i32 i32) (result i32)))
@@ -14,11 +13,9 @@
   (memory $batch (export "memory") 1 {MAX_PAGES})
   (global $snapshot_pages (mut i32) (i32.const 0))
   (global $output_limit (mut i32) (i32.const 0))
+  (global $served (mut i32) (i32.const 0))
   (global $calls (mut i32) (i32.const 0))
   {DECLARE_GLOBALS}
-
-  {COPY_IN}
-  {COPY_OUT}
 
   ;; Makes the batch memory hold $bytes.
   (func $reserve (param $bytes i32)
@@ -52,7 +49,15 @@
             (else (local.set $at (i32.add (local.get $at) (i32.const 16)))))
           (br $scan)))))
 
-  (func $empty_log
+  (func $clean_cards
+    (local $entry i32)
+    (local.set $entry (i32.const {LOG}))
+    (loop $entries
+      (if (i32.lt_u (local.get $entry) (i32.load $marks (i32.const {LOG_END})))
+        (then
+          (i32.store8 $marks offset={DIRTY} (i32.load $marks (local.get $entry)) (i32.const 0))
+          (local.set $entry (i32.add (local.get $entry) (i32.const 4)))
+          (br $entries))))
     (i32.store $marks (i32.const {LOG_END}) (i32.const {LOG}))
     (i32.store $marks (i32.const {LOG_CHECKED}) (i32.const {LOG})))
 
@@ -60,7 +65,6 @@
   ;; An instance that will serve only one record needs no snapshot.
   (func (export "begin")
     (param $limit_pages i32) (param $output_limit i32) (param $snapshot i32) (result i32)
-    (local $entry i32)
     (global.set $snapshot_pages (memory.size $guest))
     (if (i32.gt_u (local.get $limit_pages) (i32.const {GUEST_MAX_PAGES}))
       (then (local.set $limit_pages (i32.const {GUEST_MAX_PAGES}))))
@@ -73,14 +77,7 @@
     (if (local.get $snapshot) (then (call $take_snapshot)))
     {SAVE_GLOBALS}
 
-    (local.set $entry (i32.const {LOG}))
-    (loop $entries
-      (if (i32.lt_u (local.get $entry) (i32.load $marks (i32.const {LOG_END})))
-        (then
-          (i32.store8 $marks offset={DIRTY} (i32.load $marks (local.get $entry)) (i32.const 0))
-          (local.set $entry (i32.add (local.get $entry) (i32.const 4)))
-          (br $entries))))
-    (call $empty_log)
+    (call $clean_cards)
     (i32.store $marks (i32.const {TAINTED}) (i32.const 0))
 
     (global.set $output_limit (local.get $output_limit))
@@ -89,155 +86,169 @@
     (i32.store $batch offset=4 (i32.const {WINDOW}) (global.get $calls))
     (i32.const {WINDOW}))
 
-  ;; Whether these bytes lie within the memory that the guest sees.
-  (func $visible (param $start i32) (param $length i64) (result i32)
-    (i64.le_u
+  ;; Whether these bytes lie beyond the memory that the guest sees.
+  (func $beyond (param $start i32) (param $length i64) (result i32)
+    (i64.gt_u
       (i64.add (i64.extend_i32_u (local.get $start)) (local.get $length))
       (i64.shl (i64.load32_u $marks (i32.const {VISIBLE_PAGES})) (i64.const 16))))
 
-  ;; Passes an argument as the canonical ABI does: in a block that the guest allocates.
-  (func $lower (param $from i32) (param $length i32) (result i32)
-    (local $to i32)
-    (local.set $to
-      (call $guest_realloc (i32.const 0) (i32.const 0) (i32.const 1) (local.get $length)))
-    (call $mark_range (local.get $to) (local.get $length))
-    (call $copy_in (local.get $to) (local.get $from) (local.get $length))
-    (local.get $to))
-
-  ;; Writes a reply that has no bytes, and returns its end.
-  (func $bare_reply (param $reply i32) (param $kind i32) (result i32)
-    (i32.store $batch (local.get $reply) (local.get $kind))
-    (i64.store $batch offset=4 (local.get $reply) (i64.const 0))
-    (i32.add (local.get $reply) (i32.const {REPLY_HEADER})))
-
-  ;; Copies the guest's result<migrated, string> to a reply, and returns the reply's end.
-  ;; The result is 24 bytes: a discriminant, then either the error (at 4) or
-  ;; the outcome's discriminant (4), the new record (8) and the losses (16).
-  (func $lift (param $result i32) (param $reply i32) (result i32)
-    (local $kind i32) (local $from i32) (local $length i32) (local $end i32)
-    (local $losses i32) (local $count i32) (local $losses_start i32) (local $room i32)
-    (block $too_large
-      (block $malformed
-        (br_if $malformed (i32.and (local.get $result) (i32.const 3)))
-        (br_if $malformed (i32.eqz (call $visible (local.get $result) (i64.const 24))))
-        (if (local.tee $kind (i32.load8_u $guest (local.get $result)))
-          (then
-            (br_if $malformed (i32.gt_u (local.get $kind) (i32.const 1)))
-            (local.set $kind (i32.const {ERROR}))
-            (local.set $from (i32.load $guest offset=4 (local.get $result)))
-            (local.set $length (i32.load $guest offset=8 (local.get $result))))
-          (else
-            (local.set $kind (i32.load8_u $guest offset=4 (local.get $result)))
-            (br_if $malformed (i32.gt_u (local.get $kind) (i32.const {DROPPED})))
-            (if (i32.eq (local.get $kind) (i32.const {REPLACED}))
-              (then
-                (local.set $from (i32.load $guest offset=8 (local.get $result)))
-                (local.set $length (i32.load $guest offset=12 (local.get $result)))))
-            (local.set $losses (i32.load $guest offset=16 (local.get $result)))
-            (local.set $count (i32.load $guest offset=20 (local.get $result)))))
-
-        (br_if $malformed
-          (i32.eqz (call $visible (local.get $from) (i64.extend_i32_u (local.get $length)))))
-        (br_if $too_large (i32.gt_u (local.get $length) (global.get $output_limit)))
-        (local.set $end (i32.add (local.get $reply) (i32.const {REPLY_HEADER})))
-        (call $copy_out (local.get $end) (local.get $from) (local.get $length))
-        (i32.store $batch (local.get $reply) (local.get $kind))
-        (i32.store $batch offset=4 (local.get $reply) (local.get $length))
-        (local.set $losses_start (local.tee $end (i32.add (local.get $end) (local.get $length))))
-        (local.set $room (i32.sub (global.get $output_limit) (local.get $length)))
-
-        (br_if $malformed (i32.and (local.get $losses) (i32.const 3)))
-        (br_if $malformed
-          (i32.eqz
-            (call $visible
-              (local.get $losses)
-              (i64.shl (i64.extend_i32_u (local.get $count)) (i64.const 3)))))
-        (loop $each_loss
-          (if (local.get $count)
-            (then
-              (local.set $from (i32.load $guest (local.get $losses)))
-              (local.set $length (i32.load $guest offset=4 (local.get $losses)))
-              (br_if $malformed
-                (i32.eqz (call $visible (local.get $from) (i64.extend_i32_u (local.get $length)))))
-              (br_if $too_large
-                (i64.gt_u
-                  (i64.add (i64.extend_i32_u (local.get $length)) (i64.const {LOSS_OVERHEAD}))
-                  (i64.extend_i32_u (local.get $room))))
-              (local.set $room
-                (i32.sub (local.get $room) (i32.add (local.get $length) (i32.const {LOSS_OVERHEAD}))))
-              (i32.store $batch (local.get $end) (local.get $length))
-              (local.set $end (i32.add (local.get $end) (i32.const 4)))
-              (call $copy_out (local.get $end) (local.get $from) (local.get $length))
-              (local.set $end (i32.add (local.get $end) (local.get $length)))
-              (local.set $losses (i32.add (local.get $losses) (i32.const 8)))
-              (local.set $count (i32.sub (local.get $count) (i32.const 1)))
-              (br $each_loss))))
-        (i32.store $batch offset=8 (local.get $reply)
-          (i32.sub (local.get $end) (local.get $losses_start)))
-        (return (local.get $end)))
-      (return (call $bare_reply (local.get $reply) (i32.const {MALFORMED}))))
-    (call $bare_reply (local.get $reply) (i32.const {TOO_LARGE})))
-
-  (func $rewind
-    (local $entry i32) (local $end i32) (local $card i32) (local $visible_cards i32) (local $at i32)
-    (local.set $entry (i32.const {LOG}))
-    (local.set $end (i32.load $marks (i32.const {LOG_END})))
-    (local.set $visible_cards
-      (i32.shl (i32.load $marks (i32.const {VISIBLE_PAGES})) (i32.const {CARDS_PER_PAGE_SHIFT})))
-    (block $restored
-      (block $beyond
-        (loop $cards
-          (br_if $restored (i32.ge_u (local.get $entry) (local.get $end)))
-          (local.set $card (i32.load $marks (local.get $entry)))
-          (br_if $beyond (i32.ge_u (local.get $card) (local.get $visible_cards)))
-          (i32.store8 $marks offset={DIRTY} (local.get $card) (i32.const 0))
-          (local.set $at
-            (select
-              (i32.sub (i32.shl (local.get $card) (i32.const {CARD_SHIFT})) (i32.const {CARD_OVERHANG}))
-              (i32.const 0)
-              (local.get $card)))
-          {RESTORE_CARD}
-          (local.set $entry (i32.add (local.get $entry) (i32.const 4)))
-          (br $cards)))
-      (call $out_of_bounds))
-    (call $empty_log)
-    (i32.store $marks (i32.const {VISIBLE_PAGES}) (global.get $snapshot_pages))
-    {RESTORE_GLOBALS})
+  ;; Appends a list<string> to a reply whose payload is in place. Returns the length of what it
+  ;; appended, or else the negated kind of reply that says what is wrong.
+  (func $lift_losses (param $losses i32) (param $count i32) (param $start i32) (param $room i32)
+    (result i32)
+    (local $from i32) (local $length i32) (local $end i32)
+    (local.set $end (local.get $start))
+    (if (i32.or
+          (i32.and (local.get $losses) (i32.const 3))
+          (call $beyond
+            (local.get $losses)
+            (i64.shl (i64.extend_i32_u (local.get $count)) (i64.const 3))))
+      (then (return (i32.const -{MALFORMED}))))
+    (loop $each_loss
+      (if (local.get $count)
+        (then
+          (local.set $from (i32.load $guest (local.get $losses)))
+          (local.set $length (i32.load $guest offset=4 (local.get $losses)))
+          (if (call $beyond (local.get $from) (i64.extend_i32_u (local.get $length)))
+            (then (return (i32.const -{MALFORMED}))))
+          (if (i64.gt_u
+                (i64.add (i64.extend_i32_u (local.get $length)) (i64.const {LOSS_OVERHEAD}))
+                (i64.extend_i32_u (local.get $room)))
+            (then (return (i32.const -{TOO_LARGE}))))
+          (local.set $room
+            (i32.sub (local.get $room) (i32.add (local.get $length) (i32.const {LOSS_OVERHEAD}))))
+          (i32.store $batch (local.get $end) (local.get $length))
+          (local.set $end (i32.add (local.get $end) (i32.const 4)))
+          (memory.copy $batch $guest (local.get $end) (local.get $from) (local.get $length))
+          (local.set $end (i32.add (local.get $end) (local.get $length)))
+          (local.set $losses (i32.add (local.get $losses) (i32.const 8)))
+          (local.set $count (i32.sub (local.get $count) (i32.const 1)))
+          (br $each_loss))))
+    (i32.sub (local.get $end) (local.get $start)))
 
   ;; Each call is the lengths of a record and its context (a u32 each), then those bytes.
   ;; Returns whether the instance is fit for another record.
-  (func (export "run") (param $step i32) (param $call i32) (param $length i32) (result i32)
-    (local $end i32) (local $reply i32) (local $finished i32) (local $spent i32)
-    (local $record_length i32) (local $context i32) (local $context_length i32)
-    (local.set $end (i32.add (local.get $call) (local.get $length)))
+  ;;
+  ;; This is one function because each call would cost as much as a small step does.
+  (func (export "run") (param $step i32) (param $call i32) (param $calls_length i32) (result i32)
+    (local $calls_end i32) (local $reply i32) (local $finished i32)
+    (local $record i32) (local $record_length i32) (local $visible i64)
+    (local $result i32) (local $kind i32) (local $losses i32) (local $count i32)
+    (local $entry i32) (local $log_end i32)
+    ;; The arguments and scratch of lower.wat and copy.wat.
+    (local $to i32) (local $from i32) (local $length i32) (local $at i32) (local $last i32)
+    (local.set $calls_end (i32.add (local.get $call) (local.get $calls_length)))
     (local.set $reply (i32.const {REPLIES}))
     (loop $records
-      (local.set $record_length (i32.load $batch (local.get $call)))
-      (local.set $context_length (i32.load $batch offset=4 (local.get $call)))
-      (local.set $call (i32.add (local.get $call) (i32.const 8)))
-      (local.set $context (i32.add (local.get $call) (local.get $record_length)))
-      (local.set $reply
-        (call $lift
-          (call $migrate
-            (local.get $step)
-            (call $lower (local.get $call) (local.get $record_length))
-            (local.get $record_length)
-            (call $lower (local.get $context) (local.get $context_length))
-            (local.get $context_length))
-          (local.get $reply)))
+      ;; 1. Pass the arguments, and call.
+      (local.set $from (i32.add (local.get $call) (i32.const 8)))
+      (local.set $record_length (local.tee $length (i32.load $batch (local.get $call))))
+      {LOWER}
+      (local.set $record (local.get $to))
+      (local.set $from (i32.add (local.get $from) (local.get $length)))
+      (local.set $length (i32.load $batch offset=4 (local.get $call)))
+      {LOWER}
+      (local.set $call (i32.add (local.get $from) (local.get $length)))
+      (local.set $result
+        (call $migrate
+          (local.get $step)
+          (local.get $record) (local.get $record_length)
+          (local.get $to) (local.get $length)))
 
-      (local.set $spent
-        (i32.or
-          (i32.load $marks (i32.const {TAINTED}))
-          (i32.gt_u (i32.load $marks (i32.const {LOG_END})) (i32.const {LOG_LIMIT}))))
-      (if (local.get $spent) (then (call $check_log)) (else (call $rewind)))
-      (i32.store $batch (i32.const {FINISHED})
-        (local.tee $finished (i32.add (local.get $finished) (i32.const 1))))
-      (if (local.get $spent) (then (return (i32.const 0))))
+      ;; 2. Copy the result<migrated, string> to a reply, with the canonical ABI's checks. It is
+      ;; 24 bytes: a discriminant, then either the error (at 4) or the outcome's discriminant (4),
+      ;; the new record (8) and the losses (16).
+      (local.set $visible (i64.shl (i64.load32_u $marks (i32.const {VISIBLE_PAGES})) (i64.const 16)))
+      (local.set $to (i32.add (local.get $reply) (i32.const {REPLY_HEADER})))
+      (block $lifted
+        (block $refused
+          (block $malformed
+            (br_if $malformed (i32.and (local.get $result) (i32.const 3)))
+            (br_if $malformed
+              (i64.gt_u
+                (i64.add (i64.extend_i32_u (local.get $result)) (i64.const 24))
+                (local.get $visible)))
+            (local.set $from (local.tee $length (local.tee $losses (local.tee $count (i32.const 0)))))
+            (if (local.tee $kind (i32.load8_u $guest (local.get $result)))
+              (then
+                (br_if $malformed (i32.gt_u (local.get $kind) (i32.const 1)))
+                (local.set $kind (i32.const {ERROR}))
+                (local.set $from (i32.load $guest offset=4 (local.get $result)))
+                (local.set $length (i32.load $guest offset=8 (local.get $result))))
+              (else
+                (local.set $kind (i32.load8_u $guest offset=4 (local.get $result)))
+                (br_if $malformed (i32.gt_u (local.get $kind) (i32.const {DROPPED})))
+                (if (i32.eq (local.get $kind) (i32.const {REPLACED}))
+                  (then
+                    (local.set $from (i32.load $guest offset=8 (local.get $result)))
+                    (local.set $length (i32.load $guest offset=12 (local.get $result)))))
+                (local.set $losses (i32.load $guest offset=16 (local.get $result)))
+                (local.set $count (i32.load $guest offset=20 (local.get $result)))))
+            (br_if $malformed
+              (i64.gt_u
+                (i64.add (i64.extend_i32_u (local.get $from)) (i64.extend_i32_u (local.get $length)))
+                (local.get $visible)))
+            (if (i32.gt_u (local.get $length) (global.get $output_limit))
+              (then (local.set $kind (i32.const {TOO_LARGE})) (br $refused)))
+            {COPY_OUT}
+            (br_if $lifted
+              (i32.eqz
+                (i32.or
+                  (i32.or (local.get $count) (i32.and (local.get $losses) (i32.const 3)))
+                  (i64.gt_u (i64.extend_i32_u (local.get $losses)) (local.get $visible)))))
+            (local.set $count
+              (call $lift_losses
+                (local.get $losses)
+                (local.get $count)
+                (i32.add (local.get $to) (local.get $length))
+                (i32.sub (global.get $output_limit) (local.get $length))))
+            (br_if $lifted (i32.ge_s (local.get $count) (i32.const 0)))
+            (local.set $kind (i32.sub (i32.const 0) (local.get $count)))
+            (br $refused))
+          (local.set $kind (i32.const {MALFORMED})))
+        (local.set $length (local.tee $count (i32.const 0))))
+      (i32.store $batch (local.get $reply) (local.get $kind))
+      (i32.store $batch offset=4 (local.get $reply) (local.get $length))
+      (i32.store $batch offset=8 (local.get $reply) (local.get $count))
+      (local.set $reply (i32.add (i32.add (local.get $to) (local.get $length)) (local.get $count)))
+      (local.set $finished (i32.add (local.get $finished) (i32.const 1)))
 
-      (local.set $call (i32.add (local.get $context) (local.get $context_length)))
+      ;; 3. Fail the record if it wrote beyond its memory, and give up an instance that is spent.
+      (local.set $log_end (i32.load $marks (i32.const {LOG_END})))
+      (if (i32.ne (local.get $log_end) (i32.load $marks (i32.const {LOG_CHECKED})))
+        (then (call $check_log)))
+      (i32.store $batch (i32.const {FINISHED}) (local.get $finished))
+      (if (i32.or
+            (i32.load $marks (i32.const {TAINTED}))
+            (i32.gt_u (local.get $log_end) (i32.const {LOG_LIMIT})))
+        (then (return (i32.const 0))))
+
+      ;; 4. Rewind.
+      (if (i32.ne (local.get $log_end) (local.tee $entry (i32.const {LOG})))
+        (then
+          (loop $cards
+            (local.set $at (i32.shl (i32.load $marks (local.get $entry)) (i32.const {CARD_SHIFT})))
+            (local.set $at
+              (select (i32.sub (local.get $at) (i32.const {CARD_OVERHANG})) (i32.const 0) (local.get $at)))
+            {RESTORE_CARD}
+            (br_if $cards
+              (i32.lt_u
+                (local.tee $entry (i32.add (local.get $entry) (i32.const 4)))
+                (local.get $log_end))))))
+      {RESTORE_GLOBALS}
+      (global.set $served (i32.add (global.get $served) (i32.const 1)))
+      ;; A card beyond the snapshot's size must be clean, so that writing it again is noticed.
+      (if (i32.or
+            (i32.or
+              (i32.ne (i32.load $marks (i32.const {VISIBLE_PAGES})) (global.get $snapshot_pages))
+              (i32.gt_u (local.get $log_end) (i32.const {LOG_STICKY})))
+            (i32.eqz (i32.and (global.get $served) (i32.const {STICKY_MASK}))))
+        (then
+          (call $clean_cards)
+          (i32.store $marks (i32.const {VISIBLE_PAGES}) (global.get $snapshot_pages))))
+
       (br_if $records
         (i32.and
-          (i32.lt_u (local.get $call) (local.get $end))
+          (i32.lt_u (local.get $call) (local.get $calls_end))
           (i32.le_u (local.get $reply) (i32.const {LAST_REPLY})))))
     (i32.const 1)))

@@ -7,7 +7,8 @@ pub const PAGE: usize = 1 << 16;
 pub const ADDED_MEMORY_MAX_PAGES: u64 = 65_535;
 
 /// Writes are tracked in cards of `1 << CARD_SHIFT` bytes.
-pub const CARD_SHIFT: u32 = 8;
+pub const CARD_SHIFT: u32 = 7;
+pub const CARD_BYTES: u32 = 1 << CARD_SHIFT;
 
 /// A store marks the card of its last byte, so restoring a card starts this far before it.
 pub const CARD_OVERHANG: u32 = 16;
@@ -66,6 +67,12 @@ pub const LOSS_OVERHEAD: usize = 32;
 
 /// A record that dirties more than this costs its instance, so the memory returns to the system.
 pub const MOST_DIRTY_BYTES: u32 = 32 << 20;
+
+/// While a record dirties no more cards than this, they stay dirty for the next few records, which
+/// mostly write the same ones. Restoring a card needlessly is harmless.
+pub const MOST_STICKY_CARDS: u32 = 64;
+/// All cards are cleaned after this many records, a power of two.
+pub const STICKY_RECORDS: u32 = 32;
 
 /// The component's export that takes the snapshot.
 pub const BEGIN_EXPORT: &str = "upcaster-begin";

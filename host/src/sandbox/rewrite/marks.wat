@@ -10,7 +10,7 @@
     (i32.store (i32.const {VISIBLE_PAGES}) (i32.const {INITIAL_PAGES})))
 
   ;; Raises the trap that a fresh instance would have raised.
-  (func $out_of_bounds (export "out_of_bounds")
+  (func $out_of_bounds
     (i32.store (i32.const -4) (i32.const 0)))
 
   (func (export "mark_range") (param $start i32) (param $length i32)

@@ -5,9 +5,11 @@
 
 mod added;
 mod body;
+mod effect;
 pub mod layout;
 mod links;
 mod module;
+mod neighbours;
 mod shape;
 
 use wasm_encoder::reencode::{Reencode, ReencodeComponent};
@@ -26,7 +28,7 @@ use self::links::{Lift, Links};
 use self::shape::Shape;
 use super::binary::sections;
 
-/// The features whose every effect is known to [`body`]. Adding one means adding its effects.
+/// The features whose every effect is known to [`effect`]. Adding one means adding its effects.
 const REWINDABLE: WasmFeatures = WasmFeatures::WASM2
     .difference(WasmFeatures::GC_TYPES)
     .union(WasmFeatures::RELAXED_SIMD)
@@ -41,6 +43,9 @@ pub const REVISION: u64 = xxhash_rust::const_xxh3::xxh3_64(
         include_str!("added.rs"),
         include_str!("body.rs"),
         include_str!("copy.wat"),
+        include_str!("effect.rs"),
+        include_str!("lower.wat"),
+        include_str!("neighbours.rs"),
         include_str!("driver.wat"),
         include_str!("layout.rs"),
         include_str!("links.rs"),

@@ -2,14 +2,14 @@
 
 use wasm_encoder::reencode::{Error, Reencode};
 use wasm_encoder::{
-    CodeSection, DataCountSection, DataSection, ElementSection, EntityType, ExportKind,
-    ExportSection, FunctionSection, GlobalSection, ImportSection, MemorySection, MemoryType,
-    Module, StartSection, TableSection, TypeSection, ValType::I32,
+    BranchHints, CodeSection, DataCountSection, DataSection, ElementSection, EntityType,
+    ExportKind, ExportSection, FunctionSection, GlobalSection, ImportSection, MemorySection,
+    MemoryType, Module, StartSection, TableSection, TypeSection, ValType::I32,
 };
 use wasmparser::{Parser, Payload};
 
 use super::Unsupported;
-use super::body::{self, HELPERS};
+use super::body::{self, Body, HELPERS};
 use super::layout::marks;
 use super::shape::Shape;
 
@@ -21,6 +21,13 @@ pub fn global_export(index: u32) -> String {
 /// Maps a module's old indices to its new ones.
 pub struct Renumber<'a> {
     pub shape: &'a Shape,
+}
+
+impl Renumber<'_> {
+    /// The last function of a module that has a memory.
+    pub fn copy_function(&self) -> u32 {
+        (HELPERS.len() + self.shape.functions.len() + self.shape.stateful_functions.len()) as u32
+    }
 }
 
 impl Reencode for Renumber<'_> {
@@ -51,6 +58,7 @@ struct Sections {
     exports: ExportSection,
     start: Option<StartSection>,
     elements: ElementSection,
+    hints: BranchHints,
     code: CodeSection,
     data: DataSection,
 }
@@ -80,8 +88,7 @@ pub fn rewrite(module: &[u8], shape: &Shape) -> Result<Module, Unsupported> {
             }
             Payload::CodeSectionEntry(old) => {
                 let parameters = shape.parameters[shape.functions[function] as usize];
-                new.code
-                    .function(&body::instrument(&mut renumber, &old, parameters)?);
+                new.add_code(shape, body::instrument(&mut renumber, &old, parameters)?);
                 function += 1;
             }
             // Custom sections would describe the old code.
@@ -89,17 +96,23 @@ pub fn rewrite(module: &[u8], shape: &Shape) -> Result<Module, Unsupported> {
         }
     }
 
-    for helper in HELPERS {
-        let results = helper.returns.then_some(I32);
-        new.types.ty().function([I32, I32], results);
+    for (_, returns) in HELPERS {
+        new.types.ty().function([I32, I32], returns.then_some(I32));
     }
     for &import in &shape.stateful_functions {
         let ty = shape.functions[import as usize];
         new.functions.function(ty);
-        new.code.function(&body::tainting_wrapper(
-            import + HELPERS.len() as u32,
-            shape.parameters[ty as usize],
-        ));
+        let parameters = shape.parameters[ty as usize];
+        new.add_code(
+            shape,
+            body::tainting_wrapper(import + HELPERS.len() as u32, parameters)?,
+        );
+    }
+    if shape.imports_memory || shape.memory.is_some() {
+        new.types.ty().function([I32, I32, I32], []);
+        new.functions
+            .function((shape.parameters.len() + HELPERS.len()) as u32);
+        new.add_code(shape, body::copy_function()?);
     }
     for &global in &shape.written_globals {
         new.exports
@@ -118,10 +131,16 @@ impl Sections {
             page_size_log2: None,
         };
         self.imports.import(marks::INSTANCE, "memory", memory);
-        for (ty, helper) in (first_free_type..).zip(HELPERS) {
+        for (ty, (name, _)) in (first_free_type..).zip(HELPERS) {
             self.imports
-                .import(marks::INSTANCE, helper.name, EntityType::Function(ty));
+                .import(marks::INSTANCE, name, EntityType::Function(ty));
         }
+    }
+
+    fn add_code(&mut self, shape: &Shape, body: Body) {
+        let function = HELPERS.len() as u32 + shape.imported_functions + self.code.len();
+        self.hints.function_hints(function, body.hints);
+        self.code.function(&body.code);
     }
 
     fn finish(self) -> Module {
@@ -141,6 +160,7 @@ impl Sections {
         module
             .section(&self.elements)
             .section(&DataCountSection { count })
+            .section(&self.hints)
             .section(&self.code)
             .section(&self.data);
         module

@@ -19,6 +19,7 @@ pub struct Shape {
     pub globals: Vec<ValType>,
     /// Numeric globals that a record can change.
     pub written_globals: BTreeSet<u32>,
+    pub imports_memory: bool,
     /// The memory that the module defines, rather than imports.
     pub memory: Option<MemoryType>,
 }
@@ -95,7 +96,8 @@ impl Shape {
                 self.imported_functions += 1;
             }
             TypeRef::Global(global) => self.globals.push(global.content_type),
-            TypeRef::Table(_) | TypeRef::Memory(_) | TypeRef::Tag(_) => {}
+            TypeRef::Memory(_) => self.imports_memory = true,
+            TypeRef::Table(_) | TypeRef::Tag(_) => {}
         }
     }
 }

@@ -133,7 +133,12 @@ macro_rules! plugin {
                 let index = 0;
                 $(
                     if step == index {
-                        return $crate::__private::$kind::run($function, old, call);
+                        // Taken apart, so that a small step's result need not pass through memory.
+                        return Ok(match $crate::__private::$kind::run($function, old, call)? {
+                            $crate::Outcome::Replaced(new) => $crate::Outcome::Replaced(new),
+                            $crate::Outcome::Unchanged => $crate::Outcome::Unchanged,
+                            $crate::Outcome::Dropped => $crate::Outcome::Dropped,
+                        });
                     }
                     let index = index + 1;
                 )*

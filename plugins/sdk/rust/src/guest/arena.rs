@@ -14,7 +14,7 @@ const ALIGN: usize = 16;
 #[repr(C, align(16))]
 struct Bytes(UnsafeCell<[u8; SIZE]>);
 
-/// Aligned to the host's 256-byte cards, so that the state and a small record share one.
+/// Aligned to the cards that the host restores, so that the state and a small record share one.
 #[repr(C, align(256))]
 pub struct Arena {
     /// The offset of the free space and the number of live blocks above `floor`, in one word so

@@ -1,5 +1,6 @@
 //! The component's exports.
 
+use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::marker::PhantomData;
 
@@ -31,6 +32,25 @@ pub mod bindings {
 
 #[global_allocator]
 static ARENA: Arena = Arena::new();
+
+/// Allocates the arguments of a call. It runs twice for each record, and the general
+/// `cabi_realloc` that it replaces is two calls deep.
+#[unsafe(export_name = "cabi_export_realloc")]
+unsafe extern "C" fn realloc(old: *mut u8, old_size: usize, align: usize, size: usize) -> *mut u8 {
+    // SAFETY: the canonical ABI passes a valid alignment, and with a size a block that this
+    // function returned.
+    let block = unsafe {
+        match (old_size, size) {
+            (0, 0) => return std::ptr::without_provenance_mut(align),
+            (0, _) => ARENA.alloc(Layout::from_size_align_unchecked(size, align)),
+            _ => wit_bindgen::rt::cabi_realloc(old, old_size, align, size),
+        }
+    };
+    if block.is_null() {
+        std::process::abort();
+    }
+    block
+}
 
 thread_local! {
     static PREPARED: Cell<&'static Prepared> = const { Cell::new(Prepared::NOTHING) };

@@ -27,7 +27,7 @@ pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
         len if len != b.len() => false,
         ..=8 => load(a) == load(b),
         len @ ..=16 => load(a) == load(b) && load(&a[len - 8..]) == load(&b[len - 8..]),
-        _ => a == b,
+        _ => (a.chunks(8).zip(b.chunks(8))).all(|(a, b)| load(a) == load(b)),
     }
 }
 

@@ -24,6 +24,10 @@ pub(crate) trait Sink {
     /// How many bytes have been put.
     fn offset(&self) -> usize;
 
+    /// A member with this name comes next.
+    #[inline(always)]
+    fn member(&mut self, _name: &[u8], _is_first: bool) {}
+
     /// The struct that starts at this offset left out a field, by `skip_serializing_if`.
     fn omitted(&mut self, _object: usize, _name: &'static str) {}
 }
@@ -311,6 +315,7 @@ impl<S: Sink> Compound<'_, S> {
     /// Inlined, so that with a constant name this is a store or two of constants.
     #[inline(always)]
     fn field_name(&mut self, name: &'static str) {
+        self.sink.member(name.as_bytes(), self.count == 0);
         let len = name.len();
         let is_plain = |part: &[u8]| words::first_special::<false>(words::load(part)) == part.len();
         let (head, tail) = name.as_bytes().split_at(len.min(8));
@@ -402,6 +407,8 @@ structs!(SerializeStruct SerializeStructVariant);
 fn verbatim<T: Serialize + ?Sized>(value: &T, sink: &mut impl Sink) -> Result<(), Error> {
     let text = serde_json::to_value(value).map_err(Error::new)?;
     let text = text.as_str().unwrap_or_default().as_bytes();
+    // Whatever names it holds, they are the same only if the text is.
+    sink.member(text, true);
     Writer(sink).put(&text[scan::whole(text)?])
 }
 
@@ -413,6 +420,7 @@ impl<S: Sink> ser::SerializeMap for Compound<'_, S> {
         self.separate();
         let mut text = Vec::with_capacity(32);
         to_sink(key, &mut text)?;
+        self.sink.member(&text, self.count == 1);
         match scan::byte(&text, 0) {
             b'"' => self.sink.put(&text),
             b'{' | b'[' | b'n' => {

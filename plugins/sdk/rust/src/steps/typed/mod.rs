@@ -9,11 +9,13 @@
 
 mod alignment;
 mod merge;
+mod names;
 mod order;
 mod traces;
 
 use serde::{Deserialize, Serialize};
 
+use self::names::Names;
 use self::traces::{Reading, Writing};
 use super::Function;
 use crate::json::write::{self, Sink};
@@ -30,18 +32,18 @@ pub fn run<'a, Old: Deserialize<'a> + Serialize, R: Returned, Shape>(
     call: &mut Call<'_>,
 ) -> Result<Outcome<Vec<u8>>> {
     let value: Old = read::from_slice(old, &mut ()).map_err(|error| error.in_lines_of(old))?;
-    let mut echo = Echo { text: old, at: 0 };
+    let mut echo = Echo { text: old, at: 0, names: Names::default() };
     write::to_sink(&value, &mut echo)?;
     let base = if echo.at == old.len() {
         None
     } else {
-        Some(Writing::of(&value, old.len())?)
+        Some(Writing::of(&value, old.len(), echo.names)?)
     };
     let outcome = function.call(value, call)?.into_outcome();
     outcome.and_then(|value| {
-        let new = Writing::of(&value, old.len() + old.len() / 8 + 32)?;
+        let new = Writing::of(&value, old.len() + old.len() / 8 + 32, echo.names)?;
         let new = match base {
-            None if order::is_kept(old, &new.text) => new.text,
+            None if new.has_awaited_names() || order::is_kept(old, &new.text) => new.text,
             base => merge_with_old::<Old>(old, base, &new)?,
         };
         Ok(if new == old {
@@ -69,6 +71,7 @@ struct Echo<'a> {
     text: &'a [u8],
     /// Past the end after a difference.
     at: usize,
+    names: Names,
 }
 
 impl Echo<'_> {
@@ -91,6 +94,11 @@ impl Sink for Echo<'_> {
     fn put_word(&mut self, word: u64, len: usize) {
         self.advance(len, |next| words::load(next) == word);
     }
+
+    #[inline(always)]
+    fn member(&mut self, name: &[u8], is_first: bool) {
+ self.names.add(name, is_first);
+ }
 
     #[inline(always)]
     fn offset(&self) -> usize {

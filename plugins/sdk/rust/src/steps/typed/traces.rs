@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::json::read::Observer;
+use super::names::Names;
 use crate::json::write::{self, Sink};
 use crate::json::{Error, Value};
 
@@ -44,10 +45,14 @@ pub fn any_inside(offsets: &[usize], value: &Value<'_>) -> bool {
 }
 
 /// A value as compact JSON.
+#[derive(Default)]
 pub struct Writing {
     pub text: Vec<u8>,
     /// The fields that `skip_serializing_if` left out, by the offset of their object; sorted.
     omitted: Vec<(usize, &'static str)>,
+    names: Names,
+    /// The names that it is hoped to begin with, until they have all been written.
+    awaited: Option<Names>,
 }
 
 impl Sink for Writing {
@@ -66,6 +71,14 @@ impl Sink for Writing {
         self.text.len()
     }
 
+    #[inline(always)]
+    fn member(&mut self, name: &[u8], is_first: bool) {
+        self.names.add(name, is_first);
+        if self.awaited == Some(self.names) {
+            self.awaited = None;
+        }
+    }
+
     fn omitted(&mut self, object: usize, name: &'static str) {
         self.omitted.push((object, name));
     }
@@ -73,10 +86,11 @@ impl Sink for Writing {
 
 impl Writing {
     #[inline]
-    pub fn of(value: &impl Serialize, capacity: usize) -> Result<Self, Error> {
+    pub fn of(value: &impl Serialize, capacity: usize, awaited: Names) -> Result<Self, Error> {
         let mut writing = Self {
             text: Vec::with_capacity(capacity),
-            omitted: Vec::new(),
+            awaited: Some(awaited),
+            ..Self::default()
         };
         write::to_sink(value, &mut writing)?;
         writing.omitted.sort_unstable_by_key(|&(object, _)| object);
@@ -86,9 +100,14 @@ impl Writing {
     pub fn exactly(text: &[u8]) -> Self {
         Self {
             text: text.to_vec(),
-            omitted: Vec::new(),
+            ..Self::default()
         }
     }
+
+    #[inline(always)]
+    pub fn has_awaited_names(&self) -> bool {
+ self.awaited.is_none()
+ }
 
     pub fn omits(&self, object: &Value<'_>, name: &str) -> bool {
         let first = self
