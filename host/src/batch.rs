@@ -9,7 +9,7 @@ use crate::sandbox::{Fault, append};
 
 /// A batch is full at this size, so that it stays in a core's cache.
 const FULL_BYTES: usize = 256 << 10;
-pub(crate) const FULL_RECORDS: usize = 4096;
+pub(crate) const FULL_RECORDS: usize = 1024;
 
 /// One record, as a store gives it and gets it back.
 #[derive(Clone, Copy, Debug, Default)]
@@ -221,9 +221,19 @@ impl Outcomes {
         }
     }
 
-    #[inline]
+    /// A record that comes out as it went in is unchanged, and will not be written.
+    #[inline(always)]
     pub fn replace(&mut self, batch: &Batch, place: usize, body: &[u8]) {
-        self.replace_tagged(place, body, batch.entries[self.first + place].tag);
+        let Entry {
+            body: (start, end),
+            tag,
+            ..
+        } = batch.entries[self.first + place];
+        if end - start == body.len() && batch.bytes[start..end] == *body {
+            self.states[place] = State::Unchanged;
+        } else {
+            self.replace_tagged(place, body, tag);
+        }
     }
 
     #[inline]

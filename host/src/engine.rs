@@ -127,34 +127,46 @@ impl Engine {
                 waiting.insert(hop.to.clone(), places);
             }
         }
-        work.finish(&mut self.scratch);
+        if task.kind != RecordKind::Value {
+            work.fit_results(&mut self.scratch);
+        }
+        outcomes.put_in_order();
         Ok(())
     }
 
     fn gather(&mut self, work: &mut Work, step: &Step, hop: &Hop, places: &[usize]) {
-        self.calls.clear();
-        self.called.clear();
-        self.context.clear();
+        let (calls, context) = (&mut self.calls, &mut self.context);
+        calls.clear();
+        context.clear();
         let from = step.context.then(|| hop.from.to_json());
         let files = (step.parameters.file.as_ref()).filter(|_| work.task.kind == RecordKind::File);
-        for &place in places {
+        places.clone_into(&mut self.called);
+        self.called.retain(|&place| {
             let Some(body) = work.outcomes.body(work.batch, place) else {
-                continue;
+                return false;
             };
             if files.is_some_and(|files| !files.is_match(work.key(place))) {
-                continue;
+                return false;
             }
-            if let Some(from) = &from {
-                if !work.task.keyed {
-                    let cause = "the step needs the record's key; give it to `upcast_each`";
-                    work.fail(place, Some(step), Fault::new(FailureKind::Error, cause));
-                    continue;
+            let fault = match (step.old_size, &from) {
+                (Some(declared), _) if declared != body.len() => {
+                    wrong_size("the record", body.len(), declared)
                 }
-                write_context(&mut self.context, work.key(place), from);
-            }
-            self.calls.push(body, &self.context);
-            self.called.push(place);
-        }
+                (_, Some(_)) if !work.task.keyed => {
+                    let cause = "the step needs the record's key; give it to `upcast_each`";
+                    Fault::new(FailureKind::Error, cause)
+                }
+                _ => {
+                    if let Some(from) = &from {
+                        write_context(context, work.key(place), from);
+                    }
+                    calls.push(body, context);
+                    return true;
+                }
+            };
+            work.fail(place, Some(step), fault);
+            false
+        });
     }
 
     fn call(&mut self, work: &mut Work, registry: &Registry, id: StepId) -> Result<()> {
@@ -168,7 +180,7 @@ impl Engine {
             #[inline(always)]
             |call, reply| {
                 let place = called[call];
-                let old_size = work.outcomes.body(work.batch, place).map_or(0, <[u8]>::len);
+                let old_size = || work.outcomes.body(work.batch, place).map_or(0, <[u8]>::len);
                 match check_reply(step, old_size, reply) {
                     Ok(reply) => produced += work.accept(place, step, reply),
                     Err(fault) => {
@@ -283,7 +295,7 @@ impl Work<'_> {
         }
     }
 
-    fn finish(&mut self, out: &mut Vec<u8>) {
+    fn fit_results(&mut self, out: &mut Vec<u8>) {
         for place in 0..self.outcomes.states.len() {
             let old = self.batch.body(self.outcomes.first + place);
             if let State::Replaced { start, end, .. } = self.outcomes.states[place]
@@ -292,13 +304,7 @@ impl Work<'_> {
             {
                 self.edited(place, fitted, out, FailureKind::Store);
             }
-            if let State::Replaced { start, end, .. } = self.outcomes.states[place]
-                && self.outcomes.bodies[start..end] == *old
-            {
-                self.outcomes.states[place] = State::Unchanged;
-            }
         }
-        self.outcomes.put_in_order();
     }
 }
 
@@ -341,15 +347,12 @@ fn is_json(text: &[u8]) -> bool {
 #[inline(always)]
 pub fn check_reply<'a>(
     step: &Step,
-    old_size: usize,
+    old_size: impl FnOnce() -> usize,
     reply: Result<Reply<'a>, Fault>,
 ) -> Result<Reply<'a>, Fault> {
-    if let Some(declared) = step.old_size.filter(|declared| *declared != old_size) {
-        return Err(wrong_size("the record", old_size, declared));
-    }
     let reply = reply?;
     let new_size = match reply.outcome {
-        Outcome::Unchanged => old_size,
+        Outcome::Unchanged => old_size(),
         Outcome::Replaced(new) => new.len(),
         Outcome::Dropped if step.drops => return Ok(reply),
         Outcome::Dropped => {

@@ -1,13 +1,58 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
+mod checks;
+mod demo;
 mod plugins;
 mod toolchain;
 
-use anyhow::{Result, bail};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::toolchain::root;
+
+const USAGE: &str = "usage: cargo xtask TASK
+  demo             migrate a generated save file through the player plugin
+  test [ARGS]      run every test; ARGS go to `cargo test`
+  lint             check formatting, clippy and the API documentation
+  faults           inject every fault, not a sample
+  bench [PART...]  run the benchmarks
+  plugins          build the example plugins into target/plugins";
 
 fn main() -> Result<()> {
-    match std::env::args().nth(1).as_deref() {
-        Some("plugins") => plugins::build(),
-        _ => bail!("usage: cargo xtask plugins"),
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments
+        .split_first()
+        .map(|(task, rest)| (task.as_str(), rest))
+    {
+        Some(("demo", [])) => demo::run(),
+        Some(("test", rest)) => checks::test(rest),
+        Some(("lint", [])) => checks::lint(),
+        Some(("faults", [])) => checks::faults(),
+        Some(("bench", rest)) => checks::bench(rest),
+        Some(("plugins", [])) => plugins::build(),
+        _ => bail!(USAGE),
     }
+}
+
+/// cargo at the root of the repository, with these arguments split at spaces.
+fn cargo(arguments: &str) -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(root()).args(arguments.split_whitespace());
+    cargo
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let words = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args());
+    let line = words
+        .map(|word| word.to_string_lossy())
+        .collect::<Vec<_>>()
+        .join(" ");
+    let status = command
+        .status()
+        .with_context(|| format!("cannot run `{line}`"))?;
+    ensure!(status.success(), "`{line}` failed");
+    Ok(())
 }

@@ -1,63 +1,59 @@
 //! What goes into the sandbox and what comes out, on either path.
 
-use std::ops::Range;
-
 use crate::limits::Bytes;
 use crate::report::FailureKind;
 
 /// The arguments of many calls to one step, framed as the driver reads them.
 #[derive(Default)]
-pub struct Calls {
-    frames: Vec<u8>,
-    ends: Vec<usize>,
-}
+pub struct Calls(Vec<u8>);
 
 const FRAME_HEADER: usize = 8;
 
 impl Calls {
     pub fn clear(&mut self) {
-        self.frames.clear();
-        self.ends.clear();
+        self.0.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, record: &[u8], context: &str) {
         let lengths = record.len() as u64 | (context.len() as u64) << 32;
-        self.frames.extend_from_slice(&lengths.to_le_bytes());
-        append(&mut self.frames, record);
+        self.0.extend_from_slice(&lengths.to_le_bytes());
+        append(&mut self.0, record);
         if !context.is_empty() {
-            self.frames.extend_from_slice(context.as_bytes());
+            self.0.extend_from_slice(context.as_bytes());
         }
-        self.ends.push(self.frames.len());
     }
 
-    pub fn len(&self) -> usize {
-        self.ends.len()
+    pub(super) fn frames(&self) -> Frames<'_> {
+        Frames(&self.0)
     }
+}
 
-    /// The record and the context of one call.
-    pub fn get(&self, index: usize) -> (&[u8], &str) {
-        let frame = self.frames(index..index + 1);
-        let (record, context) = frame[FRAME_HEADER..].split_at(word(frame, 0));
-        (record, str::from_utf8(context).unwrap_or_default())
+/// The calls that remain, each as its record and its context.
+#[derive(Clone)]
+pub(super) struct Frames<'a>(pub &'a [u8]);
+
+impl<'a> Frames<'a> {
+    /// The first calls, until they take `bytes`; at least one.
+    pub fn first(&self, bytes: usize) -> &'a [u8] {
+        if self.0.len() <= bytes {
+            return self.0;
+        }
+        let mut rest = self.clone();
+        while rest.next().is_some() && self.0.len() - rest.0.len() < bytes {}
+        &self.0[..self.0.len() - rest.0.len()]
     }
+}
 
-    pub(super) fn frames(&self, calls: Range<usize>) -> &[u8] {
-        &self.frames[self.start(calls.start)..self.start(calls.end)]
-    }
+impl<'a> Iterator for Frames<'a> {
+    type Item = (&'a [u8], &'a [u8]);
 
-    /// The calls from `first` that fit in `bytes`; at least one.
-    pub(super) fn fitting(&self, first: usize, bytes: usize) -> Range<usize> {
-        let limit = self.start(first) + bytes;
-        first
-            ..self
-                .ends
-                .partition_point(|&end| end <= limit)
-                .max(first + 1)
-    }
-
-    fn start(&self, index: usize) -> usize {
-        index.checked_sub(1).map_or(0, |before| self.ends[before])
+    fn next(&mut self) -> Option<Self::Item> {
+        let header = self.0.split_off(..FRAME_HEADER)?;
+        Some((
+            self.0.split_off(..word(header, 0))?,
+            self.0.split_off(..word(header, 4))?,
+        ))
     }
 }
 
@@ -67,10 +63,10 @@ impl Calls {
 pub fn append(arena: &mut Vec<u8>, bytes: &[u8]) {
     match (bytes.first_chunk::<8>(), bytes.last_chunk::<8>()) {
         (Some(head), Some(tail)) if bytes.len() <= 16 => {
-            let tail_start = arena.len() + bytes.len() - 8;
-            arena.extend_from_slice(head);
-            arena.truncate(tail_start);
-            arena.extend_from_slice(tail);
+            let end = arena.len() + bytes.len();
+            let rest = u64::from_le_bytes(*tail).unbounded_shr(8 * (16 - bytes.len() as u32));
+            arena.extend_from_slice([*head, rest.to_le_bytes()].as_flattened());
+            arena.truncate(end);
         }
         _ => arena.extend_from_slice(bytes),
     }

@@ -13,8 +13,8 @@ pub fn run(
     calls: &Calls,
     mut listener: impl Listener,
 ) -> Result<(), Stop> {
-    for index in 0..calls.len() {
-        let (record, context) = calls.get(index);
+    for (index, (record, context)) in calls.frames().enumerate() {
+        let context = &String::from_utf8_lossy(context);
         let flow = match call(program, step, record, context)? {
             Ok(Migrated { outcome, losses }) => {
                 let outcome = match &outcome {

@@ -43,44 +43,49 @@ impl Rewinder {
         calls: &Calls,
         mut listener: impl Listener,
     ) -> Result<(), Stop> {
-        let mut next = 0;
-        while next < calls.len() {
+        let (mut waiting, mut next) = (calls.frames(), 0);
+        while !waiting.0.is_empty() {
             let single_use = self.lost_in_a_row >= LOSSES_BEFORE_SINGLE_USE;
-            let mut instance = match self.instance.take() {
+            let instance = match &mut self.instance {
                 Some(instance) => instance,
-                None => Instance::start(program, driver, !single_use)?,
+                None => (self.instance).insert(Instance::start(program, driver, !single_use)?),
             };
-            let sent = calls.fitting(next, if single_use { 0 } else { CALL_BYTES });
-            let ending = instance.call(step, calls.frames(sent));
+            let ending =
+                instance.call(step, waiting.first(if single_use { 0 } else { CALL_BYTES }));
+            // Set aside before any listener runs, so that not even a panic can leave it in use.
+            let fit = matches!(ending, Ok(true));
+            let spent = self.instance.take_if(|_| !fit || single_use);
+            let Some(instance) = spent.as_ref().or(self.instance.as_ref()) else {
+                break;
+            };
 
+            // A cancellation can come before the driver has cleared the last call's replies.
+            let fault = ending
+                .err()
+                .map(|error| instance.guest.fault(error))
+                .transpose()?;
             let window = instance.window();
             let finished = word(window, batch::FINISHED);
+            let served = finished + usize::from(fault.is_some());
+            self.lost_in_a_row = if fit || served > 1 {
+                0
+            } else {
+                self.lost_in_a_row.saturating_add(1)
+            };
             let mut replies = &window[batch::REPLIES..];
             let (limits, mut losses) = (&program.sandbox.limits, Vec::new());
-            let stopped = (next..next + finished).any(|index| {
-                listener(index, read_reply(&mut replies, &mut losses, limits)).is_break()
-            });
-            next += finished;
-
-            let served = finished + usize::from(ending.is_err());
-            self.lost_in_a_row = match ending {
-                Ok(true) => 0,
-                _ if served > 1 => 0,
-                _ => self.lost_in_a_row.saturating_add(1),
-            };
-            match ending {
-                Ok(true) if !single_use => self.instance = Some(instance),
-                Ok(_) => {}
-                Err(_) if stopped => {}
-                Err(error) => {
-                    if listener(next, Err(instance.guest.fault(error)?)).is_break() {
-                        break;
-                    }
-                    next += 1;
+            for index in next..next + finished {
+                if listener(index, read_reply(&mut replies, &mut losses, limits)).is_break() {
+                    return Ok(());
                 }
             }
-            if stopped {
-                break;
+            waiting.0 = &waiting.0[word(window, batch::CONSUMED)..];
+            next += served;
+            if let Some(fault) = fault {
+                waiting.next();
+                if listener(next - 1, Err(fault)).is_break() {
+                    break;
+                }
             }
         }
         Ok(())

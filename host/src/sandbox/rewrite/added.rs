@@ -99,6 +99,7 @@ pub fn driver_module(guest: MemoryType, globals: &[GuestGlobal]) -> Result<Vec<u
         LOG_STICKY = marks::LOG + 4 * MOST_STICKY_CARDS,
         STICKY_MASK = STICKY_RECORDS - 1,
         FINISHED = batch::FINISHED,
+        CONSUMED = batch::CONSUMED,
         WINDOW = batch::WINDOW,
         REPLIES = batch::REPLIES,
         REPLY_HEADER = batch::REPLY_HEADER,

@@ -30,7 +30,7 @@
 
   ;; The host's calls always go to the same place, after the replies.
   (func (export "realloc") (param i32 i32 i32) (param $length i32) (result i32)
-    (i32.store $batch (i32.const {FINISHED}) (i32.const 0))
+    (i64.store $batch (i32.const {FINISHED}) (i64.const 0))
     (call $reserve (i32.add (global.get $calls) (local.get $length)))
     (global.get $calls))
 
@@ -218,6 +218,7 @@
       (if (i32.ne (local.get $log_end) (i32.load $marks (i32.const {LOG_CHECKED})))
         (then (call $check_log)))
       (i32.store $batch (i32.const {FINISHED}) (local.get $finished))
+      (i32.store $batch (i32.const {CONSUMED}) (i32.sub (local.get $call) (global.get $calls)))
       (if (i32.or
             (i32.load $marks (i32.const {TAINTED}))
             (i32.gt_u (local.get $log_end) (i32.const {LOG_LIMIT})))

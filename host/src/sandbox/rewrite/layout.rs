@@ -42,6 +42,8 @@ pub mod marks {
 pub mod batch {
     /// How many records of the current call have their reply.
     pub const FINISHED: usize = 0;
+    /// How many bytes of calls those records were. It directly follows `FINISHED`.
+    pub const CONSUMED: usize = 4;
     /// The return area of `begin`.
     pub const WINDOW: usize = 8;
     /// Replies: kind, payload length and length of the losses (a `u32` each), then those bytes.

@@ -8,6 +8,7 @@ use self::bindings::exports::upcaster::plugin::migrations::{self, Guest, Migrate
 use super::arena::Arena;
 use super::crash_note;
 use crate::call::Prepared;
+use crate::json::words;
 use crate::{Call, Error, Outcome, Steps};
 
 #[allow(missing_docs, clippy::undocumented_unsafe_blocks)]
@@ -50,6 +51,28 @@ unsafe extern "C" fn realloc(old: *mut u8, old_size: usize, align: usize, size: 
         std::process::abort();
     }
     block
+}
+
+/// serde finds each member by comparing names, and the toolchain's `memcmp` goes byte by byte.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memcmp(a: *const u8, b: *const u8, len: usize) -> i32 {
+    if len == 0 {
+        return 0;
+    }
+    // SAFETY: callers of `memcmp` pass two blocks of at least `len` bytes.
+    let [mut a, mut b] = [a, b].map(|start| unsafe { std::slice::from_raw_parts(start, len) });
+    loop {
+        let (first, second) = (words::load(a), words::load(b));
+        if first != second {
+            let differing_byte = (first ^ second).trailing_zeros() & !7;
+            let byte = |word: u64| i32::from((word >> differing_byte) as u8);
+            return byte(first) - byte(second);
+        }
+        if a.len() <= 8 {
+            return 0;
+        }
+        (a, b) = (&a[8..], &b[8..]);
+    }
 }
 
 thread_local! {

@@ -80,6 +80,13 @@ pub(super) fn whole(text: &[u8]) -> Result<Range<usize>, Error> {
 /// that is not ASCII.
 #[inline(always)]
 pub(super) fn plain_run<const ASCII: bool>(text: &[u8], mut at: usize) -> usize {
+    #[cfg(target_feature = "simd128")]
+    while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk) {
+        match words::first_special_of_16::<ASCII>(chunk) {
+            16 => at += 16,
+            index => return at + index,
+        }
+    }
     while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk) {
         match words::first_special::<ASCII>(u64::from_le_bytes(*chunk)) {
             8 => at += 8,

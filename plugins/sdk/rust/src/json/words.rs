@@ -31,6 +31,15 @@ pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
     }
 }
 
+/// Whether two texts of one length are equal, and need no escape in a JSON string.
+#[inline(always)]
+pub(crate) fn equal_and_plain(a: &[u8], b: &[u8]) -> bool {
+    let ((a_words, a_rest), (b_words, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let same = |a: u64, b: u64, len: usize| a == b && first_special::<false>(a) == len;
+    (a_words.iter().zip(b_words)).all(|(a, b)| same(load(a), load(b), 8))
+        && same(load(a_rest), load(b_rest), a_rest.len())
+}
+
 /// The index of the first quote, backslash or control character, or 8. With `ASCII`, a byte that
 /// is not ASCII counts too.
 #[inline(always)]
@@ -46,4 +55,18 @@ pub(super) fn first_special<const ASCII: bool>(word: u64) -> usize {
         wrapped & !word
     };
     (hits & HIGH_BITS).trailing_zeros() as usize / 8
+}
+
+/// [`first_special`] for 16 bytes at once.
+#[cfg(target_feature = "simd128")]
+#[inline(always)]
+pub(super) fn first_special_of_16<const ASCII: bool>(chunk: &[u8; 16]) -> usize {
+    use std::arch::wasm32::{
+        i8x16_lt, u8x16_bitmask, u8x16_eq, u8x16_lt, u8x16_splat, u64x2, v128_or,
+    };
+    let bytes = u64x2(load(chunk), load(&chunk[8..]));
+    let is = |byte| u8x16_eq(bytes, u8x16_splat(byte));
+    // As signed numbers, the bytes that are not ASCII are below the space too.
+    let below_space = if ASCII { i8x16_lt } else { u8x16_lt }(bytes, u8x16_splat(b' '));
+    u8x16_bitmask(v128_or(v128_or(is(b'"'), is(b'\\')), below_space)).trailing_zeros() as usize
 }

@@ -21,6 +21,15 @@ pub(crate) trait Sink {
     /// Puts the low `len` bytes of a little-endian word, whose other bytes are zero.
     fn put_word(&mut self, word: u64, len: usize);
 
+    /// Puts a string, quoted and escaped.
+    #[inline(always)]
+    fn put_string(&mut self, text: &str)
+    where
+        Self: Sized,
+    {
+        string(text, self);
+    }
+
     /// How many bytes have been put.
     fn offset(&self) -> usize;
 
@@ -198,7 +207,7 @@ impl<'s, S: Sink> ser::Serializer for Writer<'s, S> {
 
     #[inline]
     fn serialize_str(self, value: &str) -> Result<(), Error> {
-        string(value, self.0);
+        self.0.put_string(value);
         Ok(())
     }
 

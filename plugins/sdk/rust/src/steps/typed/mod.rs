@@ -32,7 +32,11 @@ pub fn run<'a, Old: Deserialize<'a> + Serialize, R: Returned, Shape>(
     call: &mut Call<'_>,
 ) -> Result<Outcome<Vec<u8>>> {
     let value: Old = read::from_slice(old, &mut ()).map_err(|error| error.in_lines_of(old))?;
-    let mut echo = Echo { text: old, at: 0, names: Names::default() };
+    let mut echo = Echo {
+        text: old,
+        at: 0,
+        names: Names::default(),
+    };
     write::to_sink(&value, &mut echo)?;
     let base = if echo.at == old.len() {
         None
@@ -95,10 +99,22 @@ impl Sink for Echo<'_> {
         self.advance(len, |next| words::load(next) == word);
     }
 
+    /// A string that holds no escape in the text is compared as it stands.
+    #[inline(always)]
+    fn put_string(&mut self, text: &str) {
+        let rest = self.text.get(self.at..).unwrap_or_default();
+        match rest.get(..text.len() + 2) {
+            Some([b'"', inside @ .., b'"']) if words::equal_and_plain(text.as_bytes(), inside) => {
+                self.at += text.len() + 2;
+            }
+            _ => write::string(text, self),
+        }
+    }
+
     #[inline(always)]
     fn member(&mut self, name: &[u8], is_first: bool) {
- self.names.add(name, is_first);
- }
+        self.names.add(name, is_first);
+    }
 
     #[inline(always)]
     fn offset(&self) -> usize {

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::json::read::Observer;
 use super::names::Names;
+use crate::json::read::Observer;
 use crate::json::write::{self, Sink};
 use crate::json::{Error, Value};
 
@@ -106,8 +106,8 @@ impl Writing {
 
     #[inline(always)]
     pub fn has_awaited_names(&self) -> bool {
- self.awaited.is_none()
- }
+        self.awaited.is_none()
+    }
 
     pub fn omits(&self, object: &Value<'_>, name: &str) -> bool {
         let first = self
