@@ -118,17 +118,19 @@ pub fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
 
 #[cfg(target_os = "linux")]
 fn copy_extended_attributes(old: &File, new: &File) -> io::Result<()> {
+    use rustix::buffer::{SpareCapacity, spare_capacity};
     use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
     use rustix::io::{Errno, Result};
 
-    fn fetch(get: impl Fn(&mut [u8]) -> Result<usize>) -> Result<Vec<u8>> {
-        let mut bytes = match get(&mut []) {
-            Ok(0) | Err(Errno::NOTSUP | Errno::NODATA) => return Ok(Vec::new()),
-            size => vec![0; size?],
-        };
-        let size = get(&mut bytes)?;
-        bytes.truncate(size);
-        Ok(bytes)
+    /// Linux's limit on one value, and on the list of names.
+    const MOST_BYTES: usize = 64 << 10;
+
+    fn fetch(get: impl Fn(SpareCapacity<u8>) -> Result<usize>) -> Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(MOST_BYTES);
+        match get(spare_capacity(&mut bytes)) {
+            Ok(_) | Err(Errno::NOTSUP | Errno::NODATA) => Ok(bytes),
+            Err(error) => Err(error),
+        }
     }
 
     // An access list inherited from the folder would admit people whom `old` did not.

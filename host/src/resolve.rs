@@ -95,6 +95,7 @@ impl Domain {
         while let Some((version, distance)) = queue.pop_front() {
             for edge in self.edges.iter().filter(|edge| edge.to == *version) {
                 if let VersionSet::Exact(from) = &edge.from
+                    && from < version
                     && !distances.contains_key(from)
                 {
                     distances.insert(from, distance + 1);

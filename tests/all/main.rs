@@ -2,4 +2,16 @@
 //!
 //! Run them with `cargo xtask test`, which builds the plugins first.
 
+mod cli;
+mod conformance;
+mod engine;
+mod field_faults;
+mod folders;
+mod formats;
+mod json_lines;
+mod library;
+mod notebooks;
+mod processes;
+mod rollback;
+mod sqlite;
 mod support;

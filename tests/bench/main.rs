@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 
 use wasmtime::Result;
 
+type Part = fn() -> Result<()>;
+
 fn main() -> Result<()> {
-    let parts: [(&str, fn() -> Result<()>); 3] = [
+    let parts: [(&str, Part); 3] = [
         ("sandbox", sandbox::run),
         ("memory", stores::memory),
         ("rollback", stores::rollback),

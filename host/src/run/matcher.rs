@@ -18,6 +18,9 @@ pub struct Matcher {
     next: Position,
     /// The unmatched entries by identity, once the two have fallen out of step.
     index: Option<BTreeSet<(u128, Position)>>,
+    last_match: Option<Position>,
+    /// For each line that matched nothing, the entries of the lines before and after it.
+    strays: Vec<(Option<Position>, Option<Position>)>,
     skipped: HashSet<u128>,
     pub dropped: Vec<Position>,
 }
@@ -36,6 +39,8 @@ impl Matcher {
             kind,
             next: Position::FIRST,
             index: None,
+            last_match: None,
+            strays: Vec::new(),
             skipped: HashSet::new(),
             dropped: Vec::new(),
         }
@@ -43,7 +48,24 @@ impl Matcher {
 
     /// Each entry is found at most once.
     pub fn find(&mut self, key: &str, digest: u64) -> Result<Match> {
-        let wanted = identity(self.kind, key.as_bytes(), digest);
+        let found = self.take(identity(self.kind, key.as_bytes(), digest))?;
+        match found {
+            Match::At(position) => {
+                let open = self
+                    .strays
+                    .iter_mut()
+                    .rev()
+                    .take_while(|(_, after)| after.is_none());
+                open.for_each(|(_, after)| *after = Some(position));
+                self.last_match = Some(position);
+            }
+            _ if self.kind == RecordKind::Line => self.strays.push((self.last_match, None)),
+            _ => {}
+        }
+        Ok(found)
+    }
+
+    fn take(&mut self, wanted: u128) -> Result<Match> {
         if self.index.is_none() {
             match self.advance()? {
                 Some((found, position)) if found == wanted => return Ok(Match::At(position)),
@@ -60,13 +82,22 @@ impl Matcher {
     }
 
     /// The entries that no record matched, in order. Reads to the end of the file.
-    pub fn unmatched(&mut self) -> Result<Vec<Position>> {
+    pub fn unmatched(&mut self) -> Result<BTreeSet<Position>> {
         let index = match self.index.take() {
             Some(index) => index,
             None => self.index_rest(None)?,
         };
-        let mut positions: Vec<_> = index.into_iter().map(|(_, position)| position).collect();
-        positions.sort();
+        let mut positions: BTreeSet<_> = index.into_iter().map(|(_, position)| position).collect();
+        // A line that stands where another is missing is that line, edited.
+        for &(before, after) in &self.strays {
+            let next = positions
+                .range(before.unwrap_or(Position::FIRST)..)
+                .next()
+                .copied();
+            if let Some(edited) = next.filter(|next| after.is_none_or(|after| *next < after)) {
+                positions.remove(&edited);
+            }
+        }
         Ok(positions)
     }
 

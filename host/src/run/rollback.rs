@@ -1,6 +1,5 @@
 //! Undoing a migration, without destroying anything that was written after it.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -102,7 +101,7 @@ fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Result
         force: force && !renumbered,
         conflicts: Conflicts::default(),
         left: Conflicts::default(),
-        strange_lines: HashSet::new(),
+
         retries: Vec::new(),
         counts: Counts::default(),
     };
@@ -162,8 +161,6 @@ struct Undoing<'a> {
     matcher: Matcher,
     conflicts: Conflicts,
     left: Conflicts,
-    /// The keys of lines that match no entry, so that an edited line is named only once.
-    strange_lines: HashSet<String>,
     saves: Log,
     /// Changes that the store rejected.
     retries: Vec<Changes>,
@@ -219,7 +216,6 @@ impl Undoing<'_> {
             }
             Match::Skipped => (Some("edited"), false),
             Match::None if self.kind == RecordKind::Line => {
-                self.strange_lines.insert(record.key.to_owned());
                 (Some("added or edited"), self.migration.counts.written() > 0)
             }
             Match::None => {
@@ -269,12 +265,7 @@ impl Undoing<'_> {
             let key = String::from_utf8_lossy(original.key).into_owned();
             let changed = original.fate == Fate::Changed;
             match self.kind {
-                RecordKind::Line if self.strange_lines.contains(&key) => {}
-                RecordKind::Line => self.note(
-                    &key,
-                    "deleted or edited",
-                    self.migration.counts.written() > 0,
-                ),
+                RecordKind::Line => self.note(&key, "deleted", self.migration.counts.written() > 0),
                 RecordKind::File => self.note(&key, "deleted", changed),
                 // The rest of its row went with it.
                 RecordKind::Value => self.note(&key, "deleted", false),

@@ -1,5 +1,6 @@
 //! Where records live, and the trait that a store of your own implements.
 
+pub mod conformance;
 pub(crate) mod files;
 pub(crate) mod private;
 #[cfg(feature = "sqlite")]

@@ -43,7 +43,7 @@ pub fn reference_data(name: &str) -> Option<PathBuf> {
         folder.display()
     );
     // Written directly, since the test harness hides what a passing test prints.
-    writeln!(std::io::stderr(), "skipped: {} is absent", folder.display()).unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped: {} is absent", folder.display());
     None
 }
 
@@ -220,4 +220,75 @@ impl Ran {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
     }
+}
+
+/// Stores for the `probe` plugin, whose step 1 to 2 renames `a` to `b`.
+pub const TABLE: &str = "[stores.t]\ndomain = 'probe'\nsqlite = 'data.db'\ncolumn = 'doc'\n";
+pub const LINES: &str = "[stores.lines]\ndomain = 'probe'\njsonl = 'data.jsonl'\n";
+pub const FOLDER: &str = "[stores.files]\ndomain = 'probe'\nfolder = 'data'\n";
+pub const TO_2: &str = "migrate --from 1 --to 2 --yes";
+
+impl Site {
+    /// The table `t`, made by these statements.
+    pub fn table(statements: &str) -> Self {
+        let site = Self::new("probe", TABLE);
+        site.sql(statements);
+        site
+    }
+
+    pub fn lines(content: impl AsRef<[u8]>) -> Self {
+        let site = Self::new("probe", LINES);
+        site.write("data.jsonl", content);
+        site
+    }
+
+    pub fn folder(files: &[(&str, &str)]) -> Self {
+        let site = Self::new("probe", FOLDER);
+        for (name, content) in files {
+            site.write(format!("data/{name}"), content);
+        }
+        site
+    }
+
+    pub fn docs(&self) -> Vec<String> {
+        self.rows("SELECT doc FROM t")
+    }
+
+    /// Requires a command to end with this status and leave every file as it was.
+    #[track_caller]
+    pub fn refuses(&self, arguments: &str, status: i32) -> Ran {
+        let before = self.all_files("");
+        let ran = self.run(arguments).exits(status);
+        assert!(
+            self.all_files("") == before,
+            "`{arguments}` wrote something"
+        );
+        ran
+    }
+}
+
+impl Ran {
+    /// The lines of the report file of a failed run under `--json`.
+    pub fn failures(&self) -> Vec<Value> {
+        let file = &self.json()["error"]["details"]["stores"][0]["report_file"];
+        let report = fs::read_to_string(file.as_str().unwrap()).unwrap();
+        let lines = report
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap());
+        lines.filter(|line| line.get("cause").is_some()).collect()
+    }
+}
+
+/// A plugin with any manifest. Its steps keep records that begin with `k`, drop those with `d`,
+/// fail those with `e`, and append `!` to the rest.
+pub fn plugin_with_manifest(manifest: &str) -> Vec<u8> {
+    let text = include_str!("../../../host/src/store/conformance/plugin.wat");
+    wat::parse_str(text.replace("MANIFEST\\", &format!("{}\\", manifest.escape_default()))).unwrap()
+}
+
+/// A manifest with these steps of generations.
+pub fn manifest(name: &str, domain: &str, steps: &[(u64, u64)]) -> String {
+    let step = |(from, to): &(u64, u64)| serde_json::json!({ "domain": domain, "from_version": from, "to_version": to });
+    let steps: Vec<_> = steps.iter().map(step).collect();
+    serde_json::json!({ "name": name, "compatibility": { "migration_steps": steps } }).to_string()
 }

@@ -40,13 +40,26 @@ impl Prune {
 fn describe(found: &[Pruned]) -> Text {
     let mut text = Text::default();
     for store in found {
-        let items = format!(
-            ": the originals of {}, {} of later writes, {}",
-            Count(store.runs, "run"),
-            Count(store.saves, "save"),
-            Count(store.reports, "report")
-        );
-        text.part(BOLD, &store.store).line(PLAIN, items);
+        text.line(BOLD, &store.store);
+        for (count, before, noun, after) in [
+            (
+                store.runs,
+                "the originals of ",
+                "run",
+                ", and with them the way back",
+            ),
+            (
+                store.saves,
+                "",
+                "save",
+                " of records that were written after a run",
+            ),
+            (store.reports, "", "report", " of failures and losses"),
+        ] {
+            if count > 0 {
+                text.line(PLAIN, format!("  {before}{}{after}", Count(count, noun)));
+            }
+        }
     }
     text
 }

@@ -50,8 +50,8 @@ pub enum Ending {
     /// No file had been replaced, and now none will be.
     Discarded,
     Finished,
-    /// Finished, but for these files, which someone else had written meanwhile. What was meant
-    /// for them is in the named folder within the private one.
+    /// Finished, but for these files, which were written meanwhile or whose staged copy is damaged.
+    /// What was meant for them is in the named folder within the private one.
     FinishedAround(Vec<PathBuf>, String),
 }
 
@@ -109,9 +109,11 @@ impl Journal {
             }
             for (place, state) in states.iter().enumerate() {
                 match state {
-                    State::Old => self.apply(site, place)?,
+                    State::Old if !stale || self.is_intact(site, place)? => {
+                        self.apply(site, place)?
+                    }
                     State::New => {}
-                    State::Other => overtaken.push(self.set_aside(site, place)?),
+                    State::Old | State::Other => overtaken.push(self.set_aside(site, place)?),
                 }
             }
             self.sync_files(site)?;
@@ -149,6 +151,10 @@ impl Journal {
             present if present == entry.new => State::New,
             _ => State::Other,
         })
+    }
+
+    fn is_intact(&self, site: Site, place: usize) -> io::Result<bool> {
+        Ok(Mark::of_file(site.private, &pending(staged_name(place)))? == self.files[place].new)
     }
 
     fn apply(&self, site: Site, place: usize) -> io::Result<()> {

@@ -119,7 +119,8 @@ impl Transaction {
         };
         Err(Error::refused(format!(
             "an interrupted commit has been finished, except for files that were written in the \
-             meantime: {}. They are left as they were written, in the old version; what the \
+             meantime, or whose new copy is damaged: {}. They are left as they are, in the old \
+             version; what the \
              commit held for them is in {}. Merge the two, or migrate again if records carry \
              their own version",
             list(files.iter().take(10).map(|path| path.display())),

@@ -17,7 +17,7 @@ pub fn report(report: &Report) -> Text {
         let (counts, seconds) = (store.counts, store.seconds);
         let summary = match counts.records() + counts.skipped {
             0 => format!("stamped at version {}", store.target),
-            _ if report.dry_run => format!("would have {counts}"),
+            _ if report.dry_run => counts.to_string(),
             _ if failed => format!(
                 "{} of {} failed",
                 Count(counts.failed, ""),
