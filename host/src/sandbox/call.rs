@@ -110,11 +110,6 @@ impl Fault {
         let cause = format!("the result is larger than {limit} (`limits.record_bytes`)");
         Self::new(FailureKind::Size, cause)
     }
-
-    pub(super) fn malformed(detail: &str) -> Self {
-        let cause = format!("the plugin broke the component ABI: {detail}");
-        Self::new(FailureKind::Trap, cause)
-    }
 }
 
 impl std::fmt::Display for Fault {

@@ -14,33 +14,33 @@ pub fn run(
     mut listener: impl Listener,
 ) -> Result<(), Stop> {
     for (index, (record, context)) in calls.frames().enumerate() {
-        let context = &String::from_utf8_lossy(context);
-        let flow = match call(program, step, record, context)? {
-            Ok(Migrated { outcome, losses }) => {
-                let outcome = match &outcome {
-                    guest::Outcome::Unchanged => Outcome::Unchanged,
-                    guest::Outcome::Replaced(bytes) => Outcome::Replaced(bytes),
-                    guest::Outcome::Dropped => Outcome::Dropped,
-                };
-                let losses = &losses;
-                listener(index, Ok(Reply { outcome, losses }))
-            }
-            Err(fault) => listener(index, Err(fault)),
-        };
-        if flow.is_break() {
+        let result = call(program, step, record, context)?;
+        if listener(index, reply(&result)).is_break() {
             break;
         }
     }
     Ok(())
 }
 
-fn call(
+pub fn reply(result: &Result<Migrated, Fault>) -> Result<Reply<'_>, Fault> {
+    let Migrated { outcome, losses } = result.as_ref().map_err(Fault::clone)?;
+    let outcome = match outcome {
+        guest::Outcome::Unchanged => Outcome::Unchanged,
+        guest::Outcome::Replaced(bytes) => Outcome::Replaced(bytes),
+        guest::Outcome::Dropped => Outcome::Dropped,
+    };
+    Ok(Reply { outcome, losses })
+}
+
+/// Works on a rewritten program too, which keeps its own exports.
+pub fn call(
     program: &Program,
     step: u32,
     record: &[u8],
-    context: &str,
+    context: &[u8],
 ) -> Result<Result<Migrated, Fault>, Stop> {
     let limits = &program.sandbox.limits;
+    let context = &String::from_utf8_lossy(context);
     let mut guest = Guest::prepared(program)?;
     let migrate: Migrate = guest.function(program.exports.migrate)?;
     guest.store.set_hostcall_fuel(limits.record_bytes);

@@ -22,7 +22,7 @@ pub use self::call::{Calls, Fault, Outcome, Reply, Stop, append};
 use self::guard::{Clock, Guard};
 use self::rewind::Rewinder;
 use self::rewrite::Unsupported;
-use self::rewrite::layout::{BEGIN_EXPORT, RUN_EXPORT};
+use self::rewrite::layout::{BEGIN_EXPORT, MARKS_EXPORT, RUN_EXPORT};
 use crate::cancel::Cancellation;
 use crate::limits::Limits;
 
@@ -182,6 +182,7 @@ struct Exports {
 struct DriverExports {
     begin: ComponentExportIndex,
     run: ComponentExportIndex,
+    marks: ComponentExportIndex,
 }
 
 impl Exports {
@@ -201,6 +202,7 @@ impl Exports {
                 Isolation::Rewind => Some(DriverExports {
                     begin: find(None, BEGIN_EXPORT)?,
                     run: find(None, RUN_EXPORT)?,
+                    marks: find(None, MARKS_EXPORT)?,
                 }),
                 Isolation::Fresh { .. } => None,
             },
@@ -240,6 +242,10 @@ impl Runner {
         listener: impl FnMut(usize, Result<Reply<'_>, Fault>) -> ControlFlow<()>,
     ) -> Result<(), Stop> {
         let program = &self.program;
+        // A guest hears of it only at a tick, which a short call never meets.
+        if program.sandbox.cancellation.is_cancelled() {
+            return Err(Stop::Cancelled);
+        }
         match program.exports.driver {
             Some(driver) => self.rewinder.run(program, driver, step, calls, listener),
             None => fresh::run(program, step, calls, listener),

@@ -1,12 +1,12 @@
 //! The host's side of the rewind path: feeds the driver and reads its replies.
 
+use wasmtime::Trap;
 use wasmtime::component::{TypedFunc, WasmList};
 
 use super::call::{Calls, Fault, Outcome, Reply, Stop, word};
 use super::guest::Guest;
-use super::rewrite::layout::{batch, reply};
-use super::{DriverExports, Listener, Program};
-use crate::limits::{Bytes, Limits};
+use super::rewrite::layout::{CARDS_PER_PAGE_SHIFT, batch, marks, reply};
+use super::{DriverExports, Listener, Program, fresh};
 use crate::report::FailureKind;
 
 /// How much input goes into the driver at once. A trap means sending the rest of it again.
@@ -24,6 +24,8 @@ pub struct Rewinder {
 struct Instance {
     guest: Guest,
     run: TypedFunc<(u32, &'static [u8]), (bool,)>,
+    /// The bookkeeping memory.
+    marks: WasmList<u8>,
 }
 
 impl Rewinder {
@@ -62,7 +64,7 @@ impl Rewinder {
             // A cancellation can come before the driver has cleared the last call's replies.
             let fault = ending
                 .err()
-                .map(|error| instance.guest.fault(error))
+                .map(|error| instance.fault(error))
                 .transpose()?;
             let window = instance.window();
             let finished = word(window, batch::FINISHED);
@@ -73,9 +75,18 @@ impl Rewinder {
                 self.lost_in_a_row.saturating_add(1)
             };
             let mut replies = &window[batch::REPLIES..];
-            let (limits, mut losses) = (&program.sandbox.limits, Vec::new());
+            let mut losses = Vec::new();
             for index in next..next + finished {
-                if listener(index, read_reply(&mut replies, &mut losses, limits)).is_break() {
+                let flow = match read_reply(&mut replies, &mut losses) {
+                    Some(reply) => listener(index, reply),
+                    None => {
+                        let (record, context) =
+                            waiting.clone().nth(index - next).unwrap_or_default();
+                        let result = fresh::call(program, step, record, context)?;
+                        listener(index, fresh::reply(&result))
+                    }
+                };
+                if flow.is_break() {
                     return Ok(());
                 }
             }
@@ -99,12 +110,14 @@ impl Instance {
         let run = guest.function(driver.run)?;
         let guard = guest.store.data();
         let (pages, output) = (guard.memory_pages(), guard.limits.record_bytes);
-        // The window is only a view, and the driver enforces the limit on output itself.
+        // These lists are only views, and the driver enforces the limit on output itself.
         guest.store.set_hostcall_fuel(usize::MAX);
         let (window,) = (begin.call(&mut guest.store, (pages as u32, output as u32, snapshot)))
             .map_err(|error| guest.failed_in("reserving its memory", error))?;
         guest.store.data_mut().window = Some(window);
-        Ok(Self { guest, run })
+        let (marks,) = (guest.function(driver.marks)?.call(&mut guest.store, ()))
+            .map_err(|error| guest.failed_in("starting", error))?;
+        Ok(Self { guest, run, marks })
     }
 
     /// Returns whether the instance is fit for another record.
@@ -114,18 +127,33 @@ impl Instance {
         Ok(run.call(&mut self.guest.store, (step, frames))?.0)
     }
 
+    /// A write beyond the visible memory is noticed late. A fresh instance would have trapped
+    /// there, before whatever else ended the record.
+    fn fault(&self, error: wasmtime::Error) -> Result<Fault, Stop> {
+        let fault = self.guest.fault(error)?;
+        let memory = self.marks.as_le_slice(&self.guest.store);
+        let [checked, end, pages] = [marks::LOG_CHECKED, marks::LOG_END, marks::VISIBLE_PAGES]
+            .map(|address| word(memory, address as usize));
+        let mut cards = (checked..end).step_by(4).map(|entry| word(memory, entry));
+        if cards.any(|card| card >> CARDS_PER_PAGE_SHIFT >= pages) {
+            let cause = Trap::MemoryOutOfBounds.to_string();
+            return Ok(Fault::new(FailureKind::Trap, cause));
+        }
+        Ok(fault)
+    }
+
     fn window(&self) -> &[u8] {
         let window = self.guest.store.data().window.as_ref();
         window.map_or(&[], |window| window.as_le_slice(&self.guest.store))
     }
 }
 
+/// Nothing, if the fresh path must judge the call.
 #[inline(always)]
 fn read_reply<'a, 'w: 'a>(
     replies: &mut &'w [u8],
     texts: &'a mut Vec<String>,
-    limits: &Limits,
-) -> Result<Reply<'a>, Fault> {
+) -> Option<Result<Reply<'a>, Fault>> {
     let (header, rest) = replies.split_at(batch::REPLY_HEADER);
     let (payload, rest) = rest.split_at(word(header, 4));
     let (losses, rest) = rest.split_at(word(header, 8));
@@ -134,13 +162,8 @@ fn read_reply<'a, 'w: 'a>(
         reply::UNCHANGED => Outcome::Unchanged,
         reply::REPLACED => Outcome::Replaced(payload),
         reply::DROPPED => Outcome::Dropped,
-        reply::ERROR => return Err(Fault::new(FailureKind::Error, text(payload)?)),
-        reply::TOO_LARGE => return Err(Fault::too_large(Bytes(limits.record_bytes))),
-        _ => {
-            return Err(Fault::malformed(
-                "its result has a bad pointer or discriminant",
-            ));
-        }
+        reply::ERROR => return Some(Err(Fault::new(FailureKind::Error, text(payload)?))),
+        _ => return None,
     };
     let losses = match losses {
         [] => &[][..],
@@ -149,19 +172,19 @@ fn read_reply<'a, 'w: 'a>(
             texts
         }
     };
-    Ok(Reply { outcome, losses })
+    Some(Ok(Reply { outcome, losses }))
 }
 
-fn read_losses(mut frames: &[u8]) -> Result<Vec<String>, Fault> {
+fn read_losses(mut frames: &[u8]) -> Option<Vec<String>> {
     let mut losses = Vec::new();
     while !frames.is_empty() {
         let (loss, rest) = frames[4..].split_at(word(frames, 0));
         losses.push(text(loss)?);
         frames = rest;
     }
-    Ok(losses)
+    Some(losses)
 }
 
-fn text(bytes: &[u8]) -> Result<String, Fault> {
-    String::from_utf8(bytes.to_vec()).map_err(|_| Fault::malformed("a string is not UTF-8"))
+fn text(bytes: &[u8]) -> Option<String> {
+    String::from_utf8(bytes.to_vec()).ok()
 }

@@ -6,12 +6,10 @@ use wasmparser::{MemoryType, ValType};
 
 use super::Unsupported;
 use super::layout::{
-    ADDED_MEMORY_MAX_PAGES, CARD_BYTES, CARD_OVERHANG, CARD_SHIFT, LOSS_OVERHEAD, MOST_DIRTY_BYTES,
-    MOST_STICKY_CARDS, STICKY_RECORDS, batch, marks, reply,
+    ADDED_MEMORY_MAX_PAGES, CARD_BYTES, CARD_OVERHANG, CARD_SHIFT, CARDS_PER_PAGE_SHIFT,
+    LOSS_OVERHEAD, MOST_DIRTY_BYTES, MOST_STICKY_CARDS, STICKY_RECORDS, batch, marks, reply,
 };
 use super::module::global_export;
-
-const CARDS_PER_PAGE_SHIFT: u32 = 16 - CARD_SHIFT;
 
 /// A global that the driver saves and restores.
 pub struct GuestGlobal {
@@ -36,12 +34,17 @@ pub fn marks_module(guest: MemoryType) -> Result<Vec<u8>, Unsupported> {
         LOG_END = marks::LOG_END,
         LOG_CHECKED = marks::LOG_CHECKED,
         VISIBLE_PAGES = marks::VISIBLE_PAGES,
+        VIEW = marks::VIEW,
         DIRTY = marks::DIRTY,
         LOG = marks::LOG,
     ))?)
 }
 
-pub fn driver_module(guest: MemoryType, globals: &[GuestGlobal]) -> Result<Vec<u8>, Unsupported> {
+pub fn driver_module(
+    guest: MemoryType,
+    globals: &[GuestGlobal],
+    calls_host: bool,
+) -> Result<Vec<u8>, Unsupported> {
     let each_global = |line: fn(usize, &GuestGlobal) -> String| -> String {
         let lines = globals.iter().enumerate();
         lines.map(|(n, global)| line(n, global)).collect()
@@ -62,6 +65,14 @@ pub fn driver_module(guest: MemoryType, globals: &[GuestGlobal]) -> Result<Vec<u
                (v128.load $snapshot offset={offset} (local.get $at)))"
         );
     }
+    // `realloc` may not call the host. Such a call taints, and a misaligned result is irregular.
+    let check_realloc = match calls_host {
+        true => format!(
+            "(drop (br_if $called (i32.const 1) (i32.load $marks (i32.const {}))))",
+            marks::TAINTED
+        ),
+        false => String::new(),
+    };
     let last_reply = batch::REPLIES + batch::REPLY_BUDGET;
     Ok(wat::parse_str(format!(
         include_str!("driver.wat"),
@@ -83,6 +94,7 @@ pub fn driver_module(guest: MemoryType, globals: &[GuestGlobal]) -> Result<Vec<u
         RESTORE_GLOBALS =
             each_global(|n, _| format!("(global.set $live{n} (global.get $saved{n}))")),
         LOWER = lower,
+        CHECK_REALLOC = check_realloc,
         COPY_OUT = copy("batch", "guest"),
         RESTORE_CARD = restore_card,
         MAX_PAGES = ADDED_MEMORY_MAX_PAGES,
@@ -109,7 +121,6 @@ pub fn driver_module(guest: MemoryType, globals: &[GuestGlobal]) -> Result<Vec<u
         REPLACED = reply::REPLACED,
         DROPPED = reply::DROPPED,
         ERROR = reply::ERROR,
-        TOO_LARGE = reply::TOO_LARGE,
-        MALFORMED = reply::MALFORMED,
+        IRREGULAR = reply::IRREGULAR,
     ))?)
 }

@@ -93,7 +93,7 @@
       (i64.shl (i64.load32_u $marks (i32.const {VISIBLE_PAGES})) (i64.const 16))))
 
   ;; Appends a list<string> to a reply whose payload is in place. Returns the length of what it
-  ;; appended, or else the negated kind of reply that says what is wrong.
+  ;; appended, or -1 if the list is malformed or does not fit.
   (func $lift_losses (param $losses i32) (param $count i32) (param $start i32) (param $room i32)
     (result i32)
     (local $from i32) (local $length i32) (local $end i32)
@@ -103,18 +103,18 @@
           (call $beyond
             (local.get $losses)
             (i64.shl (i64.extend_i32_u (local.get $count)) (i64.const 3))))
-      (then (return (i32.const -{MALFORMED}))))
+      (then (return (i32.const -1))))
     (loop $each_loss
       (if (local.get $count)
         (then
           (local.set $from (i32.load $guest (local.get $losses)))
           (local.set $length (i32.load $guest offset=4 (local.get $losses)))
           (if (call $beyond (local.get $from) (i64.extend_i32_u (local.get $length)))
-            (then (return (i32.const -{MALFORMED}))))
+            (then (return (i32.const -1))))
           (if (i64.gt_u
                 (i64.add (i64.extend_i32_u (local.get $length)) (i64.const {LOSS_OVERHEAD}))
                 (i64.extend_i32_u (local.get $room)))
-            (then (return (i32.const -{TOO_LARGE}))))
+            (then (return (i32.const -1))))
           (local.set $room
             (i32.sub (local.get $room) (i32.add (local.get $length) (i32.const {LOSS_OVERHEAD}))))
           (i32.store $batch (local.get $end) (local.get $length))
@@ -150,10 +150,12 @@
       {LOWER}
       (local.set $call (i32.add (local.get $from) (local.get $length)))
       (local.set $result
-        (call $migrate
-          (local.get $step)
-          (local.get $record) (local.get $record_length)
-          (local.get $to) (local.get $length)))
+        (block $called (result i32)
+          {CHECK_REALLOC}
+          (call $migrate
+            (local.get $step)
+            (local.get $record) (local.get $record_length)
+            (local.get $to) (local.get $length))))
 
       ;; 2. Copy the result<migrated, string> to a reply, with the canonical ABI's checks. It is
       ;; 24 bytes: a discriminant, then either the error (at 4) or the outcome's discriminant (4),
@@ -161,51 +163,47 @@
       (local.set $visible (i64.shl (i64.load32_u $marks (i32.const {VISIBLE_PAGES})) (i64.const 16)))
       (local.set $to (i32.add (local.get $reply) (i32.const {REPLY_HEADER})))
       (block $lifted
-        (block $refused
-          (block $malformed
-            (br_if $malformed (i32.and (local.get $result) (i32.const 3)))
-            (br_if $malformed
-              (i64.gt_u
-                (i64.add (i64.extend_i32_u (local.get $result)) (i64.const 24))
-                (local.get $visible)))
-            (local.set $from (local.tee $length (local.tee $losses (local.tee $count (i32.const 0)))))
-            (if (local.tee $kind (i32.load8_u $guest (local.get $result)))
-              (then
-                (br_if $malformed (i32.gt_u (local.get $kind) (i32.const 1)))
-                (local.set $kind (i32.const {ERROR}))
-                (local.set $from (i32.load $guest offset=4 (local.get $result)))
-                (local.set $length (i32.load $guest offset=8 (local.get $result))))
-              (else
-                (local.set $kind (i32.load8_u $guest offset=4 (local.get $result)))
-                (br_if $malformed (i32.gt_u (local.get $kind) (i32.const {DROPPED})))
-                (if (i32.eq (local.get $kind) (i32.const {REPLACED}))
-                  (then
-                    (local.set $from (i32.load $guest offset=8 (local.get $result)))
-                    (local.set $length (i32.load $guest offset=12 (local.get $result)))))
-                (local.set $losses (i32.load $guest offset=16 (local.get $result)))
-                (local.set $count (i32.load $guest offset=20 (local.get $result)))))
-            (br_if $malformed
-              (i64.gt_u
-                (i64.add (i64.extend_i32_u (local.get $from)) (i64.extend_i32_u (local.get $length)))
-                (local.get $visible)))
-            (if (i32.gt_u (local.get $length) (global.get $output_limit))
-              (then (local.set $kind (i32.const {TOO_LARGE})) (br $refused)))
-            {COPY_OUT}
-            (br_if $lifted
-              (i32.eqz
-                (i32.or
-                  (i32.or (local.get $count) (i32.and (local.get $losses) (i32.const 3)))
-                  (i64.gt_u (i64.extend_i32_u (local.get $losses)) (local.get $visible)))))
-            (local.set $count
-              (call $lift_losses
-                (local.get $losses)
-                (local.get $count)
-                (i32.add (local.get $to) (local.get $length))
-                (i32.sub (global.get $output_limit) (local.get $length))))
-            (br_if $lifted (i32.ge_s (local.get $count) (i32.const 0)))
-            (local.set $kind (i32.sub (i32.const 0) (local.get $count)))
-            (br $refused))
-          (local.set $kind (i32.const {MALFORMED})))
+        (block $irregular
+          (br_if $irregular (i32.and (local.get $result) (i32.const 3)))
+          (br_if $irregular
+            (i64.gt_u
+              (i64.add (i64.extend_i32_u (local.get $result)) (i64.const 24))
+              (local.get $visible)))
+          (local.set $from (local.tee $length (local.tee $losses (local.tee $count (i32.const 0)))))
+          (if (local.tee $kind (i32.load8_u $guest (local.get $result)))
+            (then
+              (br_if $irregular (i32.gt_u (local.get $kind) (i32.const 1)))
+              (local.set $kind (i32.const {ERROR}))
+              (local.set $from (i32.load $guest offset=4 (local.get $result)))
+              (local.set $length (i32.load $guest offset=8 (local.get $result))))
+            (else
+              (local.set $kind (i32.load8_u $guest offset=4 (local.get $result)))
+              (br_if $irregular (i32.gt_u (local.get $kind) (i32.const {DROPPED})))
+              (if (i32.eq (local.get $kind) (i32.const {REPLACED}))
+                (then
+                  (local.set $from (i32.load $guest offset=8 (local.get $result)))
+                  (local.set $length (i32.load $guest offset=12 (local.get $result)))))
+              (local.set $losses (i32.load $guest offset=16 (local.get $result)))
+              (local.set $count (i32.load $guest offset=20 (local.get $result)))))
+          (br_if $irregular
+            (i64.gt_u
+              (i64.add (i64.extend_i32_u (local.get $from)) (i64.extend_i32_u (local.get $length)))
+              (local.get $visible)))
+          (br_if $irregular (i32.gt_u (local.get $length) (global.get $output_limit)))
+          {COPY_OUT}
+          (br_if $lifted
+            (i32.eqz
+              (i32.or
+                (i32.or (local.get $count) (i32.and (local.get $losses) (i32.const 3)))
+                (i64.gt_u (i64.extend_i32_u (local.get $losses)) (local.get $visible)))))
+          (local.set $count
+            (call $lift_losses
+              (local.get $losses)
+              (local.get $count)
+              (i32.add (local.get $to) (local.get $length))
+              (i32.sub (global.get $output_limit) (local.get $length))))
+          (br_if $lifted (i32.ge_s (local.get $count) (i32.const 0))))
+        (local.set $kind (i32.const {IRREGULAR}))
         (local.set $length (local.tee $count (i32.const 0))))
       (i32.store $batch (local.get $reply) (local.get $kind))
       (i32.store $batch offset=4 (local.get $reply) (local.get $length))
@@ -217,12 +215,13 @@
       (local.set $log_end (i32.load $marks (i32.const {LOG_END})))
       (if (i32.ne (local.get $log_end) (i32.load $marks (i32.const {LOG_CHECKED})))
         (then (call $check_log)))
-      (i32.store $batch (i32.const {FINISHED}) (local.get $finished))
-      (i32.store $batch (i32.const {CONSUMED}) (i32.sub (local.get $call) (global.get $calls)))
       (if (i32.or
             (i32.load $marks (i32.const {TAINTED}))
             (i32.gt_u (local.get $log_end) (i32.const {LOG_LIMIT})))
-        (then (return (i32.const 0))))
+        (then
+          (i32.store $batch (i32.const {FINISHED}) (local.get $finished))
+          (i32.store $batch (i32.const {CONSUMED}) (i32.sub (local.get $call) (global.get $calls)))
+          (return (i32.const 0))))
 
       ;; 4. Rewind.
       (if (i32.ne (local.get $log_end) (local.tee $entry (i32.const {LOG})))
@@ -248,6 +247,9 @@
           (call $clean_cards)
           (i32.store $marks (i32.const {VISIBLE_PAGES}) (global.get $snapshot_pages))))
 
+      ;; Only now, so that a time-out while rewinding does not go to the next record.
+      (i32.store $batch (i32.const {FINISHED}) (local.get $finished))
+      (i32.store $batch (i32.const {CONSUMED}) (i32.sub (local.get $call) (global.get $calls)))
       (br_if $records
         (i32.and
           (i32.lt_u (local.get $call) (local.get $calls_end))

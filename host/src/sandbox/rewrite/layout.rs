@@ -9,6 +9,7 @@ pub const ADDED_MEMORY_MAX_PAGES: u64 = 65_535;
 /// Writes are tracked in cards of `1 << CARD_SHIFT` bytes.
 pub const CARD_SHIFT: u32 = 7;
 pub const CARD_BYTES: u32 = 1 << CARD_SHIFT;
+pub const CARDS_PER_PAGE_SHIFT: u32 = PAGE.ilog2() - CARD_SHIFT;
 
 /// A store marks the card of its last byte, so restoring a card starts this far before it.
 pub const CARD_OVERHANG: u32 = 16;
@@ -28,6 +29,8 @@ pub mod marks {
     pub const TAINTED: u32 = 8;
     /// How much of the log is known to lie within the visible memory.
     pub const LOG_CHECKED: u32 = 12;
+    /// The return area of `view`.
+    pub const VIEW: u32 = 16;
     /// One byte per card, nonzero if the card is in the log.
     pub const DIRTY: u32 = 64;
     /// The numbers of the dirty cards, four bytes each.
@@ -60,8 +63,9 @@ pub mod reply {
     pub const REPLACED: u32 = 1;
     pub const DROPPED: u32 = 2;
     pub const ERROR: u32 = 3;
-    pub const TOO_LARGE: u32 = 4;
-    pub const MALFORMED: u32 = 5;
+    /// The call broke the canonical ABI or the limit on output, or may have. The host repeats it
+    /// on the fresh path, since which of several faults counts is wasmtime's to say.
+    pub const IRREGULAR: u32 = 4;
 }
 
 /// What each loss counts towards the output limit, beyond its text.
@@ -78,5 +82,7 @@ pub const STICKY_RECORDS: u32 = 32;
 
 /// The component's export that takes the snapshot.
 pub const BEGIN_EXPORT: &str = "upcaster-begin";
+/// The component's export that gives the host a view of the bookkeeping memory.
+pub const MARKS_EXPORT: &str = "upcaster-marks";
 /// The component's export that runs a batch.
 pub const RUN_EXPORT: &str = "upcaster-run";

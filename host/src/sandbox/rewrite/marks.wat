@@ -9,6 +9,11 @@
     (i32.store (i32.const {LOG_CHECKED}) (i32.const {LOG}))
     (i32.store (i32.const {VISIBLE_PAGES}) (i32.const {INITIAL_PAGES})))
 
+  ;; The whole memory, as a list<u8>.
+  (func (export "view") (result i32)
+    (i32.store offset=4 (i32.const {VIEW}) (i32.shl (memory.size) (i32.const 16)))
+    (i32.const {VIEW}))
+
   ;; Raises the trap that a fresh instance would have raised.
   (func $out_of_bounds
     (i32.store (i32.const -4) (i32.const 0)))

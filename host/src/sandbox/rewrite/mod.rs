@@ -23,7 +23,7 @@ use wasmparser::types::TypesRef;
 use wasmparser::{Instance, MemoryType, Payload, Validator, WasmFeatures};
 
 use self::added::GuestGlobal;
-use self::layout::{ADDED_MEMORY_MAX_PAGES, BEGIN_EXPORT, RUN_EXPORT, marks};
+use self::layout::{ADDED_MEMORY_MAX_PAGES, BEGIN_EXPORT, MARKS_EXPORT, RUN_EXPORT, marks};
 use self::links::{Lift, Links};
 use self::shape::Shape;
 use super::binary::sections;
@@ -96,7 +96,11 @@ pub fn rewrite(original: &[u8]) -> Result<Vec<u8>, Unsupported> {
     add_module(&mut component, &added::marks_module(memory)?);
     component.section(InstanceSection::new().instantiate::<_, &str>(0, []));
     copy_guest(&mut component, original, &shapes)?;
-    add_module(&mut component, &added::driver_module(memory, &globals)?);
+    let calls_host = !links.stateful_imports.is_empty();
+    add_module(
+        &mut component,
+        &added::driver_module(memory, &globals, calls_host)?,
+    );
     let driver = instantiate_driver(&mut component, types.as_ref(), migrate, &globals);
     export_driver(&mut component, types.as_ref(), driver);
     Ok(component.finish())
@@ -229,20 +233,24 @@ fn instantiate_driver(
 
 fn export_driver(component: &mut Component, original: TypesRef, driver: u32) {
     let mut aliases = ComponentAliasSection::new();
-    for (name, kind) in [
-        ("memory", ExportKind::Memory),
-        ("realloc", ExportKind::Func),
-        ("begin", ExportKind::Func),
-        ("run", ExportKind::Func),
+    for (instance, name, kind) in [
+        (driver, "memory", ExportKind::Memory),
+        (driver, "realloc", ExportKind::Func),
+        (driver, "begin", ExportKind::Func),
+        (driver, "run", ExportKind::Func),
+        (0, "memory", ExportKind::Memory),
+        (0, "view", ExportKind::Func),
     ] {
         aliases.alias(Alias::CoreInstanceExport {
-            instance: driver,
+            instance,
             kind,
             name,
         });
     }
-    let [realloc, begin, run] = [0, 1, 2].map(|n| original.function_count() + n);
-    let [bytes, begin_type, run_type] = [0, 1, 2].map(|n| original.component_type_count() + n);
+    let [realloc, begin, run, view] = [0, 1, 2, 3].map(|n| original.function_count() + n);
+    let [bytes, begin_type, run_type, view_type] =
+        [0, 1, 2, 3].map(|n| original.component_type_count() + n);
+    let [batch_memory, marks_memory] = [0, 1].map(|n| original.memory_count() + n);
 
     let bytes = ComponentValType::Type(bytes);
     let number = ComponentValType::Primitive(PrimitiveValType::U32);
@@ -255,17 +263,22 @@ fn export_driver(component: &mut Component, original: TypesRef, driver: u32) {
     (types.function())
         .params([("step", number), ("calls", bytes)])
         .result(Some(flag));
+    (types.function())
+        .params::<_, ComponentValType>([])
+        .result(Some(bytes));
 
     let options = [
-        CanonicalOption::Memory(original.memory_count()),
+        CanonicalOption::Memory(batch_memory),
         CanonicalOption::Realloc(realloc),
     ];
     let mut lifts = CanonicalFunctionSection::new();
     lifts.lift(begin, begin_type, options);
     lifts.lift(run, run_type, options);
+    lifts.lift(view, view_type, [CanonicalOption::Memory(marks_memory)]);
 
     let mut exports = ComponentExportSection::new();
-    for (index, name) in (original.component_function_count()..).zip([BEGIN_EXPORT, RUN_EXPORT]) {
+    let names = [BEGIN_EXPORT, RUN_EXPORT, MARKS_EXPORT];
+    for (index, name) in (original.component_function_count()..).zip(names) {
         exports.export(name, ComponentExportKind::Func, index, None);
     }
     component.section(&aliases).section(&types);

@@ -195,8 +195,9 @@ fn arity(operator: &Operator) -> Option<(u32, u32)> {
         Block { .. } | Loop { .. } | If { .. } | Else | End | Unreachable => None,
         Br { .. } | BrIf { .. } | BrTable { .. } | Return => None,
         Call { .. } | CallIndirect { .. } | ReturnCall { .. } | ReturnCallIndirect { .. } => None,
-        // Growing checks the log for writes beyond the visible memory, so they must be in it.
-        MemoryGrow { .. } => None,
+        // A write beyond the visible memory must be in the log before growth hides it, or passes
+        // a limit.
+        MemoryGrow { .. } | TableGrow { .. } => None,
         _ => operator.operator_arity(&NoModule),
     }
 }
