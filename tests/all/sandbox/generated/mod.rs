@@ -1,0 +1,5 @@
+//! Guests that nobody wrote.
+
+mod mutants;
+mod neighbours;
+mod smith;
