@@ -148,7 +148,7 @@ impl Error {
                 target,
             } => format!(
                 "`{domain}` data is at version {version}, which is newer than the target, \
-                 {target}; update the application or its plugins"
+                 {target}; update the application or its plugins, or aim for a later target"
             ),
             ErrorKind::NoPath {
                 domain,

@@ -75,6 +75,8 @@ pub struct Attempt {
     pub counts: Counts,
     /// Whether originals were kept. They may have been pruned since.
     pub reversible: bool,
+    /// The store's [`scope`](crate::store::Store::scope).
+    pub(crate) scope: Option<String>,
     /// The store's [`key_epoch`](crate::store::Store::key_epoch) at the end.
     pub(crate) key_epoch: Option<i64>,
 }
@@ -124,6 +126,7 @@ impl RunId {
             parameters: String::new(),
             counts: Counts::default(),
             reversible: false,
+            scope: None,
             key_epoch: None,
         }
     }

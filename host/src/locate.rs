@@ -74,8 +74,12 @@ impl VersionField {
 fn parse(value: &[u8]) -> Option<Version> {
     match value {
         [b'"', ..] => serde_json::from_slice(value).ok(),
-        _ => Some(Version::Generation(
-            str::from_utf8(value).ok()?.parse().ok()?,
-        )),
+        _ => {
+            // Writers that have only floats give 2 as `2.0`.
+            let text = str::from_utf8(value).ok()?;
+            let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+            let generation = whole.parse().ok().map(Version::Generation);
+            generation.filter(|_| fraction.bytes().all(|digit| digit == b'0'))
+        }
     }
 }

@@ -52,6 +52,33 @@ pub fn only_we_can_write(file: &Metadata) -> bool {
     owners.contains(&file.uid()) && file.mode() & 0o022 == 0
 }
 
+/// A user other than root, and their group.
+pub struct Owner(u32, u32);
+
+impl Owner {
+    pub fn if_we_are_root(file: &Path) -> Option<Self> {
+        let file = rustix::process::geteuid()
+            .is_root()
+            .then(|| file.metadata().ok())??;
+        (file.uid() != 0).then(|| Self(file.uid(), file.gid()))
+    }
+
+    /// Takes a file or folder of root's. A link, or a file with a second name, may have been
+    /// planted, and is left alone.
+    pub fn take(&self, base: &Dir, path: &Path) -> io::Result<()> {
+        let mut options = OpenOptions::new();
+        options
+            .read(true)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+        let file = base.open_with(path, &options)?.into_std();
+        let found = file.metadata()?;
+        if found.uid() == 0 && (found.is_dir() || found.nlink() == 1) {
+            std::os::unix::fs::fchown(&file, Some(self.0), Some(self.1))?;
+        }
+        Ok(())
+    }
+}
+
 pub fn path_from_bytes(bytes: Vec<u8>) -> PathBuf {
     OsString::from_vec(bytes).into()
 }

@@ -131,10 +131,24 @@ impl Migrator {
             self.plan_store(job)
                 .map_err(|error| error.in_store(&job.name))
         };
-        Ok(Plan {
-            stores: jobs.iter_mut().map(plan).collect::<Result<_>>()?,
-            absent: Vec::new(),
-        })
+        let mut stores = jobs.iter_mut().map(plan).collect::<Result<Vec<_>>>()?;
+        // A first run can commit some stores and not others. The same command finishes it.
+        if stores.iter().any(|store| store.adopted.is_some()) {
+            for (job, store) in jobs.iter_mut().zip(&mut stores) {
+                if store.refusal.is_some() && self.was_adopted_as_told(job)? {
+                    job.from = None;
+                    *store = plan(job)?;
+                }
+            }
+        }
+        let absent = Vec::new();
+        Ok(Plan { stores, absent })
+    }
+
+    fn was_adopted_as_told(&self, job: &mut Job) -> Result<bool> {
+        let history = self.history(job)?;
+        let first = history.iter().find(|attempt| attempt.failure.is_none());
+        Ok(first.is_some_and(|first| job.from.is_some() && first.from == job.from.as_slice()))
     }
 
     /// Finds the versions in these stores and the chains to their targets. Refuses newer data,

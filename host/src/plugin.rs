@@ -63,9 +63,7 @@ impl Source {
         let entries = (folder.entries()).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
         let mut names: Vec<_> = (entries.map_err(|cause| unreadable(path, cause))?.iter())
             .map(|entry| entry.file_name())
-            // Hidden files include the `._NAME` companions that macOS leaves in archives.
-            .filter(|name| !name.as_encoded_bytes().starts_with(b"."))
-            .filter(|name| has_extension(name.as_ref(), "wasm") || is_declarative(name.as_ref()))
+            .filter(|name| is_plugin(name.as_ref()))
             .collect();
         names.sort();
         let read = |name| {
@@ -114,6 +112,13 @@ impl Source {
         let manifest = program.describe().map_err(|stop| self.stopped(stop))?;
         Ok((Arc::new(program), manifest))
     }
+}
+
+/// Whether a file in a folder of plugins is one. Hidden files include the `._NAME` companions
+/// that macOS leaves in archives.
+pub fn is_plugin(path: &Path) -> bool {
+    let hidden = (path.file_name()).is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    !hidden && (has_extension(path, "wasm") || is_declarative(path))
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {

@@ -194,7 +194,7 @@ pub struct Sample {
 pub struct Conflicts {
     /// How many there are.
     pub count: u64,
-    /// The first ten, each as its key and `edited`, `added` or `deleted`.
+    /// The first ten, each as its key and what happened, such as `edited`, `added` or `deleted`.
     pub first: Vec<(String, &'static str)>,
 }
 
@@ -229,7 +229,7 @@ pub struct RolledBack {
     pub undone: crate::Attempt,
     /// The later writes that `force` overrode.
     pub conflicts: Conflicts,
-    /// Those among them that stay as they are, since the run kept no original of them.
+    /// Those among them that could not be put back, and stay as they are.
     pub left: Conflicts,
     /// Where the overwritten and removed records were saved.
     #[serde(serialize_with = "lossy_path")]

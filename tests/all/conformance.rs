@@ -242,9 +242,9 @@ impl Store for Handle<'_> {
         }
     }
 
-    fn reinsert(&mut self, key: &str, remains: &str) -> Result<()> {
+    fn reinsert(&mut self, key: &str, remains: &str) -> Result<Option<String>> {
         self.draft.records.insert(key.into(), remains.into());
-        Ok(())
+        Ok(None)
     }
 
     fn stage(&mut self, attempt: &Attempt, stamp: Option<&Stamp>) -> Result<()> {

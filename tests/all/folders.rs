@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::process::CommandExt;
 
-use crate::support::{BINARY, FOLDER, LINES, Ran, Site, TO_2};
+use crate::support::{BINARY, FOLDER, LINES, Ran, Site, TABLE, TO_2};
 
 const A: &str = r#"{"a":1}"#;
 const B: &str = r#"{"b":1}"#;
@@ -285,6 +285,8 @@ fn output_of_several_stores_appears_whole_or_not_at_all() {
         .says("asked to fail");
     site.refuses("migrate --from 1 --output data/out", 2)
         .says("is within it");
+    site.refuses("migrate --from 1 --output no/../data/out", 2)
+        .says("without `..`");
 
     site.write("data.jsonl", A);
     site.ok("migrate --from 1 --output out");
@@ -292,4 +294,100 @@ fn output_of_several_stores_appears_whole_or_not_at_all() {
         ["out/files/link", "out/lines/data.jsonl", "data/link"].map(|name| site.read(name)),
         [B, B, A]
     );
+}
+
+#[test]
+fn a_commit_that_was_refused_is_not_mistaken_for_one_that_began() {
+    let site = Site::folder(&[("a", r#"{"do":"drop"}"#), ("b", A), ("c", A)]);
+    let interfere = format!("cd {:?}; rm a; printf '{B}' > b", site.path("data"));
+    site.configure(&format!("{FOLDER}verify = ['sh', '-c', {interfere:?}]"));
+    site.run(&format!("{TO_2} --no-rollback"))
+        .exits(1)
+        .says("changed during the run");
+    site.ok("status").says("no stamp");
+    assert_eq!(site.read("data/c"), A);
+}
+
+#[test]
+fn a_folder_never_takes_the_projects_own_files_or_another_stores() {
+    let whole = "stores.raw = { folder = '.' }\n";
+    let site = Site::new("probe", whole);
+    site.write("data/a", "x");
+    site.ok("migrate --from 1 --dry-run")
+        .says("1 changed, 0 unchanged");
+
+    site.configure(&format!("{whole}{FOLDER}"));
+    site.refuses("migrate raw --from 1 --yes", 2)
+        .says("data/a belongs to the store `files` too");
+    site.refuses("migrate files --from 1 --yes", 2)
+        .says("a belongs to the store `raw` too");
+    site.configure(&format!("{whole}{LINES}"));
+    site.write("data.jsonl", A);
+    site.refuses("migrate raw --from 1 --yes", 2)
+        .says("belongs to the store `lines` too");
+    site.configure("stores.a = { domain = 'raw', folder = '.', include = 'a' }\nstores.raw = { folder = '.', include = 'b' }");
+    site.refuses("migrate a --yes", 2).says("in the same place");
+}
+
+/// Closing a second handle on the database would drop the run's locks on it.
+#[test]
+fn verify_in_a_folder_leaves_the_database_within_it_locked() {
+    let site = Site::table(&format!(
+        "CREATE TABLE t (doc); INSERT INTO t VALUES ('{A}')"
+    ));
+    site.write("a.json", A);
+    site.write(
+        "other.toml",
+        format!("plugins = ['migrations']\n[limits]\nlock_wait_seconds = 0\n{TABLE}"),
+    );
+    let other_writer = format!(
+        "test ! -e data.db && {BINARY:?} --config {:?} stamp t --at 1 --yes 2>&1 | grep 'kept it locked'",
+        site.path("other.toml")
+    );
+    site.configure(&format!(
+        "{TABLE}[stores.probe]\nfolder = '.'\ninclude = '*.json'\nverify = ['sh', '-c', {other_writer:?}]"
+    ));
+    site.ok(TO_2);
+    assert_eq!(
+        (site.docs(), site.read("a.json")),
+        (vec![B.to_owned()], B.to_owned())
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_open_file_stops_every_store_and_the_same_command_finishes_a_first_run() {
+    let site = Site::folder(&[("a", A)]);
+    site.configure(&format!(
+        "{}{FOLDER}",
+        LINES.replace("stores.lines", "stores.a")
+    ));
+    site.write("data.jsonl", A);
+    let open = fs::File::options()
+        .append(true)
+        .open(site.path("data/a"))
+        .unwrap();
+    site.run(TO_2).exits(3).says("open for writing");
+    assert_eq!(site.read("data.jsonl"), A);
+    drop(open);
+
+    site.ok("migrate a --from 1 --to 2 --yes");
+    site.ok(TO_2).says("files: 1 changed");
+    site.refuses(TO_2, 3).says("leave out `--from`");
+}
+
+#[test]
+fn a_run_by_root_does_not_lock_the_owner_out() {
+    let site = Site::folder(&[("sub/a", A)]);
+    run_unprivileged(&site, "plan --from 1").exits(0);
+    site.ok(TO_2);
+    let owner = fs::metadata(site.path("data")).unwrap().uid();
+    for path in site.all_files("data").keys() {
+        let mut places = path.ancestors().map(|path| site.path("data").join(path));
+        assert!(
+            places.all(|path| path.metadata().unwrap().uid() == owner),
+            "{}",
+            path.display()
+        );
+    }
 }

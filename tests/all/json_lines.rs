@@ -72,7 +72,10 @@ fn a_file_in_which_nothing_changes_is_not_replaced() {
 }
 
 #[test]
-fn utf16_is_named_as_the_cause() {
+fn a_wrong_encoding_or_line_end_is_named_as_the_cause() {
+    Site::lines("{}\r{}\r")
+        .refuses(TO_2, 1)
+        .says("end in CR alone");
     let text = "\u{feff}{\"a\":1}\r\n"
         .encode_utf16()
         .flat_map(u16::to_le_bytes);
@@ -141,4 +144,21 @@ fn output_writes_a_stamped_copy_and_leaves_the_file_alone() {
         .says("is not empty");
     site.configure(&LINES.replace("data.jsonl", "out/new/data.jsonl"));
     site.ok("status --check");
+}
+
+#[test]
+fn neither_a_later_run_nor_a_needless_stamp_hides_a_restored_file() {
+    for between in [
+        ["rollback --yes", "migrate --to 2 --yes"],
+        ["stamp lines --at 3 --yes", "rollback --yes"],
+    ] {
+        let site = Site::lines("{\"a\":1,\"cents\":3}\n");
+        site.ok("migrate --from 1 --yes");
+        let migrated = site.read("data.jsonl");
+        between.iter().for_each(|command| drop(site.ok(command)));
+        site.ok("plan");
+        site.write("data.jsonl", migrated);
+        site.refuses("migrate --yes", 3)
+            .says("what it held at version 3");
+    }
 }

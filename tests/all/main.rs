@@ -13,5 +13,6 @@ mod library;
 mod notebooks;
 mod processes;
 mod rollback;
+mod sandbox;
 mod sqlite;
 mod support;

@@ -159,3 +159,62 @@ fn only_the_stores_of_the_last_run_go_back_and_none_if_one_conflicts() {
     site.ok("rollback --yes");
     assert_eq!(names(), ["a", "a", "a"]);
 }
+
+#[test]
+fn without_a_primary_key_only_what_is_certain_goes_back() {
+    let site = Site::table(&format!(
+        "CREATE TABLE t (doc); INSERT INTO t VALUES {ROWS}"
+    ));
+    site.ok(TO_2);
+    site.sql("INSERT INTO t (rowid, doc) VALUES (9, 'later'); ANALYZE");
+    site.ok("rollback --yes --force");
+    assert_eq!(site.docs().len(), 5);
+
+    // Both rows come out alike, so it would not show that each now has the other's number.
+    let site =
+        Site::table(r#"CREATE TABLE t (doc); INSERT INTO t VALUES ('{"a":1}'), ('{"b":1}')"#);
+    site.ok(TO_2);
+    site.sql(r#"DELETE FROM t WHERE rowid = 1; INSERT INTO t VALUES ('{"b":1}'); VACUUM"#);
+    site.refuses("rollback --yes", 3)
+        .says("made different rows alike");
+}
+
+#[test]
+fn an_original_that_cannot_go_back_is_saved() {
+    let site = Site::table(
+        r#"CREATE TABLE owner (id INTEGER PRIMARY KEY); INSERT INTO owner VALUES (1);
+           CREATE TABLE t (k TEXT PRIMARY KEY, owner REFERENCES owner, doc);
+           INSERT INTO t VALUES ('emptied', NULL, '{"a":"first"}'), ('orphan', 1, '{"do":"drop","x":"second"}'),
+             ('taken', NULL, '{"do":"drop","x":"third"}'), ('moved', NULL, '{"do":"drop"}')"#,
+    );
+    site.ok(TO_2);
+    site.sql("DELETE FROM owner; INSERT INTO t (rowid, k) VALUES (4, 'taken')");
+    site.refuses("rollback --yes", 3)
+        .says("taken (dropped, and cannot come back), orphan (dropped");
+    site.sql("UPDATE t SET doc = NULL");
+    let saved = site.ok("rollback --yes --force --json").json()[0]["saved"].clone();
+    let saved = site.read(saved.as_str().unwrap());
+    assert!(
+        ["first", "second", "third"]
+            .iter()
+            .all(|text| saved.contains(text)),
+        "{saved}"
+    );
+    assert_eq!(
+        site.rows("SELECT k FROM t ORDER BY k"),
+        ["emptied", "moved", "taken"]
+    );
+}
+
+#[test]
+fn a_rollback_needs_the_runs_own_files() {
+    let site = Site::folder(&[("a.json", r#"{"a":1}"#), ("notes.txt", "")]);
+    let selection = format!("{FOLDER}include = '*.json'");
+    site.configure(&selection);
+    site.ok(TO_2);
+    site.configure(FOLDER);
+    site.refuses("rollback --yes --force", 3).says("*.json");
+    site.configure(&selection);
+    fs::hard_link(site.path("data/a.json"), site.path("twin")).unwrap();
+    site.refuses("rollback --yes", 3).says("hard link");
+}

@@ -197,17 +197,27 @@ fn a_trigger_cannot_undermine_the_run() {
         (
             "AFTER UPDATE ON t WHEN old.id = 9 BEGIN UPDATE t SET doc = 1 WHERE id = 9",
             1,
-            "would store",
+            "would write records",
         ),
         (
             "AFTER UPDATE ON t WHEN old.id = 9 BEGIN UPDATE t SET doc = 1 WHERE id = 10",
             1,
-            "after it was read",
+            "would write records",
+        ),
+        (
+            "AFTER UPDATE ON t WHEN old.id = 9 BEGIN UPDATE t SET doc = 1 WHERE id = 1",
+            1,
+            "would write records",
+        ),
+        (
+            "AFTER UPDATE ON t WHEN old.id = 9 BEGIN DELETE FROM t WHERE id = 1",
+            1,
+            "would write records",
         ),
         (
             "AFTER UPDATE ON t BEGIN INSERT INTO t (doc) VALUES (old.doc)",
-            3,
-            "adds rows",
+            1,
+            "would write records",
         ),
     ] {
         let site = with_trigger(trigger, "fire");
@@ -356,4 +366,55 @@ fn an_oversized_row_is_named() {
     site.run(TO_2)
         .exits(1)
         .says("failed big: it is larger than 1 KiB");
+}
+
+#[test]
+fn a_triggers_own_conflict_policy_is_left_alone() {
+    let site = Site::new("probe", &format!("{TABLE}triggers = {{ hook = 'fire' }}"));
+    site.sql(&format!(
+        "CREATE TABLE t (doc, conflict_count, [on conflict]); INSERT INTO t (doc) VALUES ({A}), ({A});
+         CREATE TABLE last (id INTEGER PRIMARY KEY, doc);
+         CREATE TRIGGER hook AFTER UPDATE ON t BEGIN INSERT OR REPLACE INTO last VALUES (1, new.doc); END"
+    ));
+    site.ok(TO_2);
+    assert_eq!(site.rows("SELECT doc FROM last"), [B]);
+}
+
+#[test]
+fn the_stores_of_one_database_do_not_get_in_each_others_way() {
+    let store = |name: &str, table: &str, column: &str, choice: &str| {
+        format!(
+            "stores.{name} = {{ domain = 'probe', sqlite = 'data.db', table = '{table}', column = '{column}', triggers = {{ hook = '{choice}' }} }}\n"
+        )
+    };
+    let site = Site::new(
+        "probe",
+        &[
+            store("a", "t", "x", "skip"),
+            store("b", "t", "y", "fire"),
+            store("c", "child", "doc", "skip"),
+        ]
+        .concat(),
+    );
+    let drop = r#"'{"do":"drop"}'"#;
+    site.sql(&format!(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, x, y); CREATE TABLE log (id);
+         CREATE TABLE child (id INTEGER PRIMARY KEY, parent REFERENCES t ON DELETE CASCADE, doc);
+         CREATE TABLE grandchild (parent REFERENCES child ON DELETE CASCADE);
+         CREATE TRIGGER hook AFTER UPDATE ON t BEGIN INSERT INTO log VALUES (new.id); END;
+         INSERT INTO t VALUES (1, {A}, {A}), (2, {A}, {drop}), (3, {drop}, {A});
+         INSERT INTO child VALUES (1, 1, {A}), (2, 1, {drop})"
+    ));
+    let rows = || {
+        [
+            site.rows("SELECT * FROM t"),
+            site.rows("SELECT * FROM child"),
+        ]
+    };
+    let before = rows();
+    site.ok(TO_2);
+    assert_eq!(rows(), [[format!("1|{B}|{B}")], [format!("1|1|{B}")]]);
+    assert_eq!(site.rows("SELECT * FROM log"), ["1"]);
+    site.ok("rollback --yes");
+    assert_eq!(rows(), before);
 }

@@ -79,6 +79,14 @@ pub enum Place<'a> {
     Folder(&'a Path, crate::Selection),
 }
 
+impl Place<'_> {
+    pub fn path(&self) -> &Path {
+        let (Self::Sqlite { file: path, .. } | Self::JsonLines(path) | Self::Folder(path, _)) =
+            self;
+        path
+    }
+}
+
 impl Config {
     pub fn read(path: &Path) -> Result<Self> {
         let shown = path.display();

@@ -104,18 +104,24 @@ fn look_at(data: &Path, home: &Path) -> Result<Vec<Found>> {
         return look_at_folder(&real, name, &path).map(Vec::from_iter);
     }
     if is_database(&real) {
-        let found =
-            document_columns(&real, SAMPLES)?
-                .into_iter()
-                .map(|(table, column, samples)| Found {
-                    settings: format!(
-                        "sqlite = {path}\ntable = {}\ncolumn = {}\n",
-                        quoted(&table),
-                        quoted(&column)
-                    ),
-                    name: table,
-                    samples,
-                });
+        let columns = document_columns(&real, SAMPLES)?;
+        let in_table = |table: &str| columns.iter().filter(|(other, ..)| other == table).count();
+        let found = columns
+            .iter()
+            .cloned()
+            .map(|(table, column, samples)| Found {
+                settings: format!(
+                    "sqlite = {path}\ntable = {}\ncolumn = {}\n",
+                    quoted(&table),
+                    quoted(&column)
+                ),
+                name: if in_table(&table) > 1 {
+                    format!("{table}_{column}")
+                } else {
+                    table
+                },
+                samples,
+            });
         return Ok(found.collect());
     }
     let lines =
@@ -125,7 +131,11 @@ fn look_at(data: &Path, home: &Path) -> Result<Vec<Found>> {
         .take(SAMPLES)
         .collect::<Result<_, _>>()
         .cannot(action)?;
-    if samples.first().is_some_and(|line| parse(line).is_none()) {
+    let is_one_document = |first: Value| first.is_array() && samples.len() == 1;
+    if samples
+        .first()
+        .is_some_and(|line| parse(line).is_none_or(is_one_document))
+    {
         return Err(Error::usage(format!(
             "{} is neither a SQLite database nor JSON Lines; for files that are one record each, \
              name their folder",

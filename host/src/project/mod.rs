@@ -26,6 +26,7 @@ use crate::version::Version;
 ///
 /// Wherever a method takes the names of stores, none means all.
 pub struct Project {
+    file: PathBuf,
     /// The folder that the file's paths are relative to.
     home: PathBuf,
     config: Config,
@@ -76,6 +77,7 @@ impl Project {
         );
         let home = file.as_ref().parent().unwrap_or(Path::new(""));
         Ok(Self {
+            file: file.as_ref().to_owned(),
             home: home.strip_prefix(".").unwrap_or(home).to_owned(),
             config,
             builder,

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::Project;
 use super::stores::{AnyStore, Opened};
@@ -58,9 +58,10 @@ fn destination(folder: &Path, stores: &[Opened]) -> Result<PathBuf> {
             "`--output` is for JSON Lines and folders; copy the database and migrate the copy";
         return Err(Error::usage(problem).in_store(&store.name));
     }
-    if found(fs::read_dir(folder))
-        .cannot(&action)?
-        .is_some_and(|mut entries| entries.next().is_some())
+    if folder.is_file()
+        || found(fs::read_dir(folder))
+            .cannot(&action)?
+            .is_some_and(|mut entries| entries.next().is_some())
     {
         return Err(Error::usage(format!(
             "{shown} is not empty; name a new folder for `--output`"
@@ -76,6 +77,11 @@ fn destination(folder: &Path, stores: &[Opened]) -> Result<PathBuf> {
         )
     });
     let real: PathBuf = real.unwrap_or(absolute).components().collect();
+    if real.components().any(|part| part == Component::ParentDir) {
+        return Err(Error::usage(format!(
+            "{shown} leads through a folder that does not exist; write it without `..`"
+        )));
+    }
     if let Some(store) = stores.iter().find(|store| real.starts_with(&store.path)) {
         let problem = format!("{shown} is within it; name a folder elsewhere for `--output`");
         return Err(Error::usage(problem).in_store(&store.name));

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use super::Project;
 use super::config::{Place, StoreConfig};
 use crate::error::{Cannot, Error, Result};
+use crate::plugin::is_plugin;
 use crate::run::{DEFAULT_KEEP, Job};
+use crate::store::files::Surroundings;
 use crate::store::private::found;
 use crate::store::{Store, missing};
 use crate::text::suggest;
@@ -78,72 +80,108 @@ impl Project {
                 "the project file has no stores; add a [stores.NAME] table",
             ));
         }
+        let located = self.locate()?;
         let mut stores = Stores::default();
-        let mut owners = BTreeMap::new();
-        for (name, config) in known
-            .iter()
-            .filter(|(name, _)| names.is_empty() || names.contains(name))
+        for name in known
+            .keys()
+            .filter(|name| names.is_empty() || names.contains(name))
         {
-            let opened = self.open_store(name, config, &stores.opened);
-            let Some((opened, part)) = opened.map_err(|error| error.in_store(name))? else {
-                stores.absent.push(name.clone());
-                continue;
-            };
-            if let Some(other) = owners.insert((opened.path.clone(), part), name) {
-                return Err(Error::usage(format!(
-                    "the stores `{other}` and `{name}` are the same records; make them one store"
-                )));
+            let opened = self.open_store(name, &located, &stores.opened);
+            match opened.map_err(|error| error.in_store(name))? {
+                Some(opened) => stores.opened.push(opened),
+                None => stores.absent.push(name.clone()),
             }
-            stores.opened.push(opened);
         }
         Ok(stores)
     }
 
-    /// Also returns which part of its file or folder the store is.
+    /// The real path of every store that exists. Refuses two that would share their stamp.
+    fn locate(&self) -> Result<BTreeMap<&str, (PathBuf, Place<'_>)>> {
+        let (mut located, mut owners) = (BTreeMap::new(), BTreeMap::new());
+        for (name, config) in &self.config.stores {
+            let place = config.place(name)?;
+            let Ok(real) = self.home.join(place.path()).canonicalize() else {
+                continue;
+            };
+            let part = match place {
+                Place::Sqlite { table, column, .. } => {
+                    format!("{table}\0{column}").to_ascii_lowercase()
+                }
+                Place::JsonLines(_) => String::new(),
+                Place::Folder(..) => config.domain.clone().unwrap_or_else(|| name.clone()),
+            };
+            if let Some(other) = owners.insert((real.clone(), part), name) {
+                return Err(Error::usage(format!(
+                    "the stores `{other}` and `{name}` are in the same place; make them one store"
+                )));
+            }
+            located.insert(name.as_str(), (real, place));
+        }
+        Ok(located)
+    }
+
     fn open_store(
         &self,
         name: &str,
-        config: &StoreConfig,
+        located: &BTreeMap<&str, (PathBuf, Place)>,
         others: &[Opened],
-    ) -> Result<Option<(Opened, String)>> {
-        let place = config.place(name)?;
-        let (Place::Sqlite { file: path, .. } | Place::JsonLines(path) | Place::Folder(path, _)) =
-            place;
-        let path = self.home.join(path);
-        let real =
-            match found(path.canonicalize()).cannot(format_args!("open {}", path.display()))? {
-                Some(real) => real,
-                None if config.optional => return Ok(None),
-                None => return Err(missing(&path)),
+    ) -> Result<Option<Opened>> {
+        let config = &self.config.stores[name];
+        let path = self.home.join(config.place(name)?.path());
+        let Some((real, place)) = located.get(name) else {
+            found(path.canonicalize()).cannot(format_args!("open {}", path.display()))?;
+            return if config.optional {
+                Ok(None)
+            } else {
+                Err(missing(&path))
             };
-        let domain = config.domain.as_deref().unwrap_or(name);
-        let (store, part) = match place {
-            Place::Sqlite { table, column, .. } => {
-                let Some(store) = sqlite(&real, table, column, config, others)? else {
-                    return Ok(None);
-                };
-                (store, format!("{table}\0{column}").to_ascii_lowercase())
-            }
-            Place::JsonLines(_) => (
-                self.files(FileStore::json_lines(path), config),
-                String::new(),
-            ),
-            Place::Folder(_, selection) => (
-                self.files(FileStore::folder(path, selection), config),
-                domain.to_owned(),
-            ),
         };
-        let opened = Opened {
+        let store = match place {
+            Place::Sqlite { table, column, .. } => sqlite(real, table, column, config, others)?,
+            Place::JsonLines(_) => Some(self.files(FileStore::json_lines(path), config)),
+            Place::Folder(_, selection) => {
+                let store = FileStore::folder(path, selection.clone());
+                Some(self.files(store.within(self.surroundings(name, located)), config))
+            }
+        };
+        Ok(store.map(|store| Opened {
             name: name.to_owned(),
-            domain: domain.to_owned(),
+            domain: config.domain.as_deref().unwrap_or(name).to_owned(),
             store,
             from: None,
             to: config.target.clone(),
             keep: config.keep.or(self.config.keep).unwrap_or(DEFAULT_KEEP),
             disposable: false,
-            path: real,
-        };
-        Ok(Some((opened, part)))
+            path: real.clone(),
+        }))
+    }
+
+    fn surroundings(
+        &self,
+        store: &str,
+        located: &BTreeMap<&str, (PathBuf, Place)>,
+    ) -> Surroundings {
+        let plugins = self.config.plugins.iter().map(|path| self.home.join(path));
+        let plugins = plugins.flat_map(|path| {
+            let within = path.read_dir().into_iter().flatten().flatten();
+            let within = within
+                .map(|entry| entry.path())
+                .filter(|file| is_plugin(file));
+            within.chain([path]).collect::<Vec<_>>()
+        });
+        let others = located.iter().filter(|(name, _)| **name != store);
+        let others = others.map(|(name, (real, place))| match place {
+            Place::Folder(_, selection) => {
+                (name.to_string(), real.clone(), Some(selection.clone()))
+            }
+            _ => (name.to_string(), real.clone(), None),
+        });
+        Surroundings {
+            reserved: (plugins.chain([self.file.clone()]))
+                .filter_map(|path| path.canonicalize().ok())
+                .collect(),
+            stores: others.collect(),
+        }
     }
 
     fn files(&self, store: FileStore, config: &StoreConfig) -> AnyStore {

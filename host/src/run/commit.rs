@@ -40,12 +40,12 @@ fn stage(turns: &mut [Turn]) -> Result<()> {
 }
 
 fn end_all(turns: &mut [Turn]) {
-    turns.iter_mut().for_each(|turn| turn.store().end());
+    turns.iter_mut().for_each(Turn::end);
 }
 
 /// A commit that reports an error may have happened all the same, and one store's commit may
 /// have carried another's, so each store is asked.
-fn after_failed_commit(turns: &mut [Turn], failed: usize, cause: Error) -> Error {
+fn after_failed_commit(turns: &mut [Turn], failed: usize, mut cause: Error) -> Error {
     end_all(turns);
     let mut committed = Vec::new();
     for (place, turn) in turns.iter_mut().enumerate() {
@@ -57,7 +57,15 @@ fn after_failed_commit(turns: &mut [Turn], failed: usize, cause: Error) -> Error
                 Ok(store.history()?.contains(&attempt))
             })
         };
-        if place < failed || in_history().unwrap_or(place == failed) {
+        let happened = place < failed
+            || in_history().unwrap_or_else(|error| {
+                // Recovery ran, and has more to say than the first error.
+                if error.is_refusal() && place == failed {
+                    cause = error;
+                }
+                place == failed
+            });
+        if happened {
             committed.push(turn.job.name.clone());
         } else {
             turn.record_failure(&cause);

@@ -1,4 +1,5 @@
-//! A private JSON Lines file that is created when it gets its first line.
+//! A private JSON Lines file that is created when it gets its first line, and removed unless
+//! it is finished.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -53,12 +54,20 @@ impl Log {
     }
 
     /// Makes the file durable, and returns its path if it has any lines.
-    pub fn finish(self) -> Result<Option<PathBuf>> {
-        let Some((path, mut file)) = self.open else {
+    pub fn finish(mut self) -> Result<Option<PathBuf>> {
+        let Some((path, mut file)) = self.open.take() else {
             return Ok(None);
         };
         (file.flush().and_then(|()| file.get_ref().sync_all()))
             .cannot(format_args!("write {}", path.display()))?;
         Ok(Some(path))
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        if let Some((path, _)) = self.open.take() {
+            let _ = std::fs::remove_file(path);
+        }
     }
 }

@@ -146,7 +146,7 @@ impl Run<'_> {
             originals, tally, ..
         } = pass;
         self.keep(turn, tally.finish()?, originals);
-        Ok(())
+        turn.store().settle()
     }
 
     /// For a store that is empty, or was said to be at the target.
@@ -201,14 +201,7 @@ impl Run<'_> {
         if self.report.counts().failed > 0 {
             return Err(ErrorKind::RecordsFailed(self.report.clone()).into());
         }
-        let mut active: Vec<_> = turns
-            .iter_mut()
-            .filter(|turn| turn.attempt.is_some())
-            .collect();
-        for turn in &mut active {
-            turn.within(|turn| turn.store().settle())?;
-        }
-        for turn in active {
+        for turn in turns.iter_mut().filter(|turn| turn.attempt.is_some()) {
             let store = &turn.job.name;
             self.migrator.observer().tell(Progress::Finishing { store });
             turn.within(|turn| turn.job.store.verify(&turn.opening.cancellation))?;

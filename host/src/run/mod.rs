@@ -8,6 +8,7 @@ pub mod retention;
 mod rollback;
 mod stamp;
 pub mod tally;
+mod undo;
 
 use std::time::Duration;
 
@@ -110,7 +111,8 @@ impl<'j, 'a> Turn<'j, 'a> {
     /// Starts the history entry that this turn will commit.
     fn attempt(&mut self, run: &RunId, action: Action) -> Result<&mut Attempt> {
         self.history = self.job.store.history()?;
-        let attempt = run.attempt(&self.history, action, &self.job.domain);
+        let mut attempt = run.attempt(&self.history, action, &self.job.domain);
+        attempt.scope = self.job.store.scope();
         Ok(self.attempt.insert(attempt))
     }
 
@@ -127,14 +129,22 @@ impl<'j, 'a> Turn<'j, 'a> {
             ..self.opening.clone()
         };
         let result = (self.store().begin(&opening)).and_then(|()| action(self.store()));
-        self.store().end();
+        self.end();
         result
+    }
+
+    fn end(&mut self) {
+        let folder = self.job.store.private_folder();
+        self.job.store.end();
+        if let (Some(folder), Access::Write) = (folder, self.opening.access) {
+            let _ = folder.hand_over();
+        }
     }
 }
 
 impl Drop for Turn<'_, '_> {
     fn drop(&mut self) {
-        self.job.store.end();
+        self.end();
     }
 }
 

@@ -48,10 +48,12 @@ impl Pruned {
     }
 }
 
-pub fn pruned(migration: &Attempt) -> Error {
+pub fn pruned(migration: &Attempt, folder: &PrivateFolder) -> Error {
     Error::refused(format!(
-        "the originals of run {} are gone, so it cannot be rolled back; restore a backup instead",
-        migration.number
+        "the originals of run {} are gone from {}; if the store was moved or renamed, \
+         move it back, and otherwise restore a backup",
+        migration.number,
+        folder.path().display()
     ))
 }
 

@@ -2,6 +2,7 @@
 
 pub mod conformance;
 pub(crate) mod files;
+mod in_use;
 pub(crate) mod private;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
@@ -47,6 +48,11 @@ pub trait Store {
         Ok(())
     }
 
+    /// The settings that decide which records it has, if any. A rollback needs those of its run.
+    fn scope(&self) -> Option<String> {
+        None
+    }
+
     /// Every attempt that was committed, oldest first.
     fn history(&mut self) -> Result<Vec<Attempt>>;
 
@@ -73,7 +79,8 @@ pub trait Store {
     }
 
     /// For a rollback: puts back a dropped record, from what [`Receipt::dropped`] was given.
-    fn reinsert(&mut self, key: &str, remains: &str) -> Result<()>;
+    /// They come last first. Returns the cause if later writes leave no room for this one.
+    fn reinsert(&mut self, key: &str, remains: &str) -> Result<Option<String>>;
 
     /// For a rollback of lines or files: puts back the files that `migration` replaced.
     /// Returns whether any had been changed since, and will be saved.
@@ -81,12 +88,12 @@ pub trait Store {
         Ok(false)
     }
 
-    /// Called after the last write. Checks whatever constraints are checked only at the end.
+    /// Called after the last write, before the next store's first. Takes down what writing needed.
     fn settle(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Runs the user's own checks on the migrated records.
+    /// Runs deferred constraints and the user's own checks, once every store has settled.
     fn verify(&mut self, _cancellation: &Cancellation) -> Result<()> {
         Ok(())
     }

@@ -8,6 +8,7 @@ use cap_std::fs::Dir;
 
 use crate::error::{Cannot, Result};
 use crate::os;
+use crate::run::retention::suffix;
 
 pub(crate) const NAME: &str = ".upcaster";
 
@@ -16,6 +17,8 @@ pub(crate) const NAME: &str = ".upcaster";
 pub struct PrivateFolder {
     base: PathBuf,
     relative: PathBuf,
+    /// The data, whose owner is to own the folder.
+    data: Option<PathBuf>,
 }
 
 impl PrivateFolder {
@@ -24,7 +27,41 @@ impl PrivateFolder {
         Self {
             base: base.into(),
             relative: Path::new(NAME).join(folder_name(name)),
+            data: None,
         }
+    }
+
+    /// After a run by root, gives the folder to the owner of this file, who would otherwise be
+    /// locked out of their own store.
+    pub fn owned_like(mut self, data: &Path) -> Self {
+        self.data = Some(data.to_owned());
+        self
+    }
+
+    /// Reports stay root's, as they quote records that the owner may not be able to read.
+    pub(crate) fn hand_over(&self) -> io::Result<()> {
+        let Some(owner) = self.data.as_deref().and_then(os::Owner::if_we_are_root) else {
+            return Ok(());
+        };
+        let base = Dir::open_ambient_dir(&self.base, ambient_authority())?;
+        owner.take(&base, NAME.as_ref())?;
+        owner.take(&base, &Path::new(NAME).join(".gitignore"))?;
+        let mut folders = vec![self.relative.clone()];
+        while let Some(folder) = folders.pop() {
+            owner.take(&base, &folder)?;
+            for entry in base.read_dir(&folder)? {
+                let entry = entry?;
+                let path = folder.join(entry.file_name());
+                if entry.file_type()?.is_dir() {
+                    folders.push(path);
+                } else if folder == self.relative
+                    && !path.to_string_lossy().ends_with(suffix::REPORT)
+                {
+                    owner.take(&base, &path)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn path(&self) -> PathBuf {

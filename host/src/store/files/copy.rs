@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 
 use crate::os;
+use crate::store::in_use::is_open_database;
 use crate::store::private;
 
 /// Copies a file to a new path, with its permissions.
@@ -19,7 +20,8 @@ pub fn copy_file(from: &Dir, path: &Path, to: &Path) -> io::Result<()> {
     io::copy(&mut source, &mut copy).map(drop)
 }
 
-/// Copies all of the folder at `base` but `.upcaster/` into the empty folder `to`.
+/// Copies all of the folder at `base` into the empty folder `to`, but for `.upcaster/` and
+/// databases that are in use.
 pub fn copy_folder(root: &Dir, base: &Path, to: &Path) -> io::Result<()> {
     let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
@@ -29,7 +31,7 @@ pub fn copy_folder(root: &Dir, base: &Path, to: &Path) -> io::Result<()> {
             let (metadata, copy) = (entry.metadata()?, to.join(&path));
             if metadata.is_symlink() {
                 os::symlink(&link_target(root, base, &path)?, &copy)?;
-            } else if metadata.is_file() {
+            } else if metadata.is_file() && !is_open_database(&base.join(&path)) {
                 copy_file(root, &path, &copy)?;
             } else if metadata.is_dir() && entry.file_name() != private::NAME {
                 os::create_folder_like(&copy, &metadata)?;

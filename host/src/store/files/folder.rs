@@ -1,81 +1,23 @@
 //! A store in which each file is one record.
 
-use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
-use globset::{GlobSet, GlobSetBuilder};
-use serde::{Deserialize, Serialize};
 
 use super::Contents;
 use super::lines::BYTE_ORDER_MARK;
 use super::mark::Mark;
-use super::staging::{Staging, replaceable};
+use super::staging::{Staging, refuse_if_open, replaceable};
+use super::walk::{Listing, Walk};
 use crate::batch::{Batch, Change, Changes, Record};
-use crate::error::{Cannot, Error, Result};
+use crate::error::{Cannot, Result};
 use crate::os::{self, Signature};
-use crate::store::private::{self, found};
 use crate::store::{Extent, Receipt};
 use crate::text::{Count, escape_invalid};
 
 /// The tag of a text file that began with a byte order mark. Steps never see the mark.
 const MARKED: u8 = 1;
-
-/// Which files of a folder are records.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Selection {
-    include: Vec<String>,
-    exclude: Vec<String>,
-}
-
-impl Selection {
-    /// The files that match a pattern of `include` and none of `exclude`, by their path within
-    /// the folder. `*` stays within one name, and `**` crosses folders.
-    pub fn new(include: &[impl AsRef<str>], exclude: &[impl AsRef<str>]) -> Result<Self> {
-        fn sorted(patterns: &[impl AsRef<str>]) -> Result<Vec<String>> {
-            let mut patterns: Vec<_> = patterns.iter().map(|p| p.as_ref().to_owned()).collect();
-            patterns.sort();
-            patterns.dedup();
-            compile(&patterns).map(|_| patterns)
-        }
-        Ok(Self {
-            include: sorted(include)?,
-            exclude: sorted(exclude)?,
-        })
-    }
-
-    /// Every file, at any depth.
-    pub fn all() -> Self {
-        Self {
-            include: vec!["**".to_owned()],
-            exclude: Vec::new(),
-        }
-    }
-}
-
-impl std::fmt::Display for Selection {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "include = {:?}", self.include)?;
-        match self.exclude.is_empty() {
-            true => Ok(()),
-            false => write!(f, ", exclude = {:?}", self.exclude),
-        }
-    }
-}
-
-fn compile(patterns: &[String]) -> Result<GlobSet> {
-    let mut set = GlobSetBuilder::new();
-    for pattern in patterns {
-        if pattern.starts_with('/') || pattern.split('/').any(|part| part == "..") {
-            return Err(Error::usage(format!(
-                "the pattern \"{pattern}\" leads outside the folder; write it relative to the folder"
-            )));
-        }
-        set.add(crate::manifest::glob(pattern).map_err(|error| Error::usage(error.to_string()))?);
-    }
-    set.build().map_err(|error| Error::usage(error.to_string()))
-}
 
 pub struct Folder {
     walk: Walk,
@@ -86,88 +28,8 @@ pub struct Folder {
     buffer: Vec<u8>,
 }
 
-struct Walk {
-    /// The folder's real path.
-    base: PathBuf,
-    include: GlobSet,
-    exclude: GlobSet,
-}
-
-#[derive(Default)]
-struct Listing {
-    files: BTreeMap<PathBuf, Signature>,
-    /// Links to folders, and links that lead nowhere.
-    unfollowed: Vec<PathBuf>,
-}
-
-impl Walk {
-    fn list(&self, root: &Dir) -> Result<Listing> {
-        let mut listing = Listing::default();
-        let mut folders = vec![PathBuf::new()];
-        while let Some(folder) = folders.pop() {
-            let action = format!("list {}", self.base.join(&folder).display());
-            for entry in root
-                .read_dir(Path::new(".").join(&folder))
-                .cannot(&action)?
-            {
-                let entry = entry.cannot(&action)?;
-                let path = folder.join(entry.file_name());
-                if is_reserved(&path) || self.exclude.is_match(&path) {
-                    continue;
-                }
-                let Some(metadata) = found(entry.metadata()).cannot(&action)? else {
-                    continue;
-                };
-                if metadata.is_dir() {
-                    folders.push(path);
-                } else if metadata.is_symlink() {
-                    self.follow(root, path, &mut listing)?;
-                } else if metadata.is_file() && self.include.is_match(&path) {
-                    listing.files.insert(path, Signature::of(&metadata));
-                }
-            }
-        }
-        Ok(listing)
-    }
-
-    /// A link to a file stands for that file, which is then listed once under its own path.
-    fn follow(&self, root: &Dir, link: PathBuf, listing: &mut Listing) -> Result<()> {
-        let target = self.base.join(&link).canonicalize().ok();
-        let Some(target) = target.filter(|target| target.is_file()) else {
-            listing.unfollowed.push(link);
-            return Ok(());
-        };
-        if !self.include.is_match(&link) {
-            return Ok(());
-        }
-        let inside = target.strip_prefix(&self.base).ok();
-        let Some(inside) = inside.filter(|path| !is_reserved(path)) else {
-            return Err(Error::refused(format!(
-                "{} is a link to {}, outside the store; add it to `exclude`, or move the file in",
-                link.display(),
-                target.display()
-            )));
-        };
-        if !inside.ancestors().any(|path| self.exclude.is_match(path)) {
-            let metadata =
-                (root.metadata(inside)).cannot(format_args!("read {}", link.display()))?;
-            (listing.files).insert(inside.to_owned(), Signature::of(&metadata));
-        }
-        Ok(())
-    }
-}
-
-fn is_reserved(path: &Path) -> bool {
-    (path.iter()).any(|name| name == private::NAME || name == ".git")
-}
-
 impl Folder {
-    pub fn open(root: &Dir, base: &Path, selection: &Selection) -> Result<Self> {
-        let walk = Walk {
-            base: base.to_owned(),
-            include: compile(&selection.include)?,
-            exclude: compile(&selection.exclude)?,
-        };
+    pub fn open(root: &Dir, walk: Walk) -> Result<Self> {
         let Listing { files, unfollowed } = walk.list(root)?;
         Ok(Self {
             walk,
@@ -242,9 +104,13 @@ impl Contents for Folder {
         receipt: &mut Receipt,
     ) -> Result<()> {
         for (place, (record, change)) in changes.iter().enumerate() {
-            if change != Change::Keep
-                && let Err(cause) = (stage(root, staging, record, change))
-                    .cannot(format_args!("write the new {}", record.key))?
+            if change == Change::Keep {
+                continue;
+            }
+            let path = os::path_from_bytes(record.address.to_vec());
+            refuse_if_open(root, &path)?;
+            if let Err(cause) = (stage(root, staging, &path, record, change))
+                .cannot(format_args!("write the new {}", record.key))?
             {
                 receipt.reject(place, cause);
             }
@@ -263,11 +129,11 @@ impl Contents for Folder {
 fn stage(
     root: &Dir,
     staging: &mut Staging,
+    path: &Path,
     record: Record,
     change: Change,
 ) -> io::Result<Result<(), String>> {
-    let path = os::path_from_bytes(record.address.to_vec());
-    let old = match replaceable(root, &path)? {
+    let old = match replaceable(root, path)? {
         Ok(old) => old,
         Err(cause) => return Ok(Err(cause)),
     };
@@ -290,6 +156,6 @@ fn stage(
         staged.write_all(body.strip_prefix(prefix).unwrap_or(body))?;
         new = Some(staged.marker.finish());
     }
-    staging.add(&path, Some(Mark::of(&[prefix, record.body])), new);
+    staging.add(path, Some(Mark::of(&[prefix, record.body])), new);
     Ok(Ok(()))
 }

@@ -22,7 +22,7 @@ use crate::store::private::found;
 /// The commit in progress, within the private folder. The next three are within this one.
 pub const PENDING: &str = "pending";
 pub const JOURNAL: &str = "journal";
-/// The new files, each named by its entry's place in the journal.
+/// The new files, each named by its entry's place in the journal. A removed file takes its place.
 pub const NEW: &str = "new";
 /// The files that will be replaced and are to be kept, under their own paths.
 pub const OLD: &str = "old";
@@ -58,7 +58,9 @@ pub enum Ending {
 #[derive(PartialEq)]
 enum State {
     Old,
-    New,
+    /// This commit has replaced or removed it.
+    Done,
+    /// Someone else has written or removed it.
     Other,
 }
 
@@ -103,7 +105,7 @@ impl Journal {
     pub fn complete(&self, site: Site, stale: bool) -> io::Result<Ending> {
         let mut overtaken = Vec::new();
         if let Some(states) = self.states(site)? {
-            if !states.contains(&State::New) && (stale || states.contains(&State::Other)) {
+            if !states.contains(&State::Done) && (stale || states.contains(&State::Other)) {
                 discard(site.private)?;
                 return Ok(Ending::Discarded);
             }
@@ -112,7 +114,7 @@ impl Journal {
                     State::Old if !stale || self.is_intact(site, place)? => {
                         self.apply(site, place)?
                     }
-                    State::New => {}
+                    State::Done => {}
                     State::Old | State::Other => overtaken.push(self.set_aside(site, place)?),
                 }
             }
@@ -128,7 +130,7 @@ impl Journal {
 
     pub fn discard_unless_started(&self, site: Site) -> io::Result<()> {
         match self.states(site)? {
-            Some(states) if !states.contains(&State::New) => discard(site.private),
+            Some(states) if !states.contains(&State::Done) => discard(site.private),
             _ => Ok(()),
         }
     }
@@ -143,12 +145,13 @@ impl Journal {
     fn state(&self, site: Site, place: usize) -> io::Result<State> {
         let entry = &self.files[place];
         // A staged file that has gone was renamed into place, whatever has been appended since.
-        if entry.new.is_some() && !site.private.try_exists(pending(staged_name(place)))? {
-            return Ok(State::New);
+        // A file to be removed is renamed the other way.
+        if entry.new.is_some() != site.private.try_exists(pending(staged_name(place)))? {
+            return Ok(State::Done);
         }
         Ok(match Mark::of_file(site.root, &entry.path)? {
             present if present == entry.old => State::Old,
-            present if present == entry.new => State::New,
+
             _ => State::Other,
         })
     }
@@ -162,9 +165,10 @@ impl Journal {
         if old.is_none() {
             site.root.create_dir_all(parent(path))?;
         }
+        let staged = pending(staged_name(place));
         match new {
-            Some(_) => (site.private).rename(pending(staged_name(place)), site.root, path),
-            None => site.root.remove_file(path),
+            Some(_) => site.private.rename(staged, site.root, path),
+            None => site.root.rename(path, site.private, staged),
         }
     }
 

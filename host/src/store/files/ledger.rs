@@ -1,15 +1,15 @@
 //! The stamp and history of a file store, and the check that the files still agree with them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
-use super::folder::Selection;
-use super::journal::{Journal, Site};
+use super::journal::{Entry, Journal, Site};
 use super::mark::Mark;
+use super::walk::Selection;
 use crate::error::{Cannot, Result};
 use crate::history::{Action, Attempt, FORMAT, Stamp, decode, encode, in_effect};
 use crate::os;
@@ -25,6 +25,8 @@ pub struct Ledger {
     /// The files of a folder that the stamp speaks for.
     pub selection: Option<Selection>,
     pub history: Vec<Attempt>,
+    /// The stems of runs whose hashes a later `stamp` went against.
+    pub overruled: BTreeSet<String>,
 }
 
 impl Default for Ledger {
@@ -34,6 +36,7 @@ impl Default for Ledger {
             stamp: None,
             selection: None,
             history: Vec::new(),
+            overruled: BTreeSet::new(),
         }
     }
 }
@@ -53,55 +56,66 @@ impl Ledger {
         file.sync_all()
     }
 
-    /// A file that is, byte for byte, what it was at some version other than the stamp's, as
+    /// The files that are, byte for byte, what they were at a version other than the stamp's, as
     /// happens when files are restored from a backup or from version control without the stamp.
-    pub fn contradiction(
+    pub fn contradictions(
         &self,
         site: Site,
         stamp: &Version,
         may_grow: bool,
-    ) -> Result<Option<(PathBuf, Version)>> {
+    ) -> Result<BTreeMap<PathBuf, Suspicion>> {
         let in_effect = in_effect(&self.history);
-        let succeeded = (self.history.iter()).filter(|attempt| attempt.failure.is_none());
-        let mut migrations: Vec<_> = (succeeded.rev())
-            .take_while(|attempt| attempt.action != Action::Stamp)
-            .filter(|attempt| attempt.action == Action::Migrate)
-            .collect();
-        migrations.reverse();
-
-        let mut suspects = BTreeMap::new();
-        for migration in migrations {
-            let ([from], [to]) = (&migration.from[..], &migration.to[..]) else {
+        let mut suspects = BTreeMap::<PathBuf, Suspicion>::new();
+        for migration in &self.history {
+            let (Action::Migrate, None, [from], [to]) = (
+                migration.action,
+                &migration.failure,
+                &migration.from[..],
+                &migration.to[..],
+            ) else {
                 continue;
             };
-            let undone = !in_effect.contains(&migration);
-            if undone && stamp > from {
+            let (run, passed) = (migration.stem(), stamp >= to);
+            // A run that was undone may have been wrong to change a file.
+            if self.overruled.contains(&run) || (passed && !in_effect.contains(&migration)) {
                 continue;
             }
-            let journal = Journal::finished(site.private, &migration.stem())?;
-            for entry in journal.into_iter().flat_map(|journal| journal.files) {
+            let journal = Journal::finished(site.private, &run)?;
+            for Entry { path, old, new } in journal.into_iter().flat_map(|journal| journal.files) {
                 let has = |side: &Option<Mark>| match side {
-                    Some(mark) => (mark.describes(site.root, &entry.path, may_grow))
+                    Some(mark) => (mark.describes(site.root, &path, may_grow))
                         .map(|found| found.then_some(mark.size))
-                        .cannot(format_args!("read {}", entry.path.display())),
+                        .cannot(format_args!("read {}", path.display())),
                     None => Ok(None),
                 };
-                let (wrong, right, version) = match undone {
-                    false => (&entry.old, &entry.new, from),
-                    true => (&entry.new, &entry.old, to),
+                let (wrong, right, version) = if passed {
+                    (old, new, from)
+                } else {
+                    (new, old, to)
                 };
-                let wrong = has(wrong)?;
-                if wrong.is_none() && !suspects.contains_key(&entry.path) {
+                let wrong = has(&wrong)?;
+                if wrong.is_none() && !suspects.contains_key(&path) {
                     continue;
                 }
                 // One side can be the beginning of the other. The longer match counts.
-                match has(right)? {
-                    right if wrong > right => suspects.insert(entry.path, version.clone()),
-                    Some(_) => suspects.remove(&entry.path),
-                    None => None,
-                };
+                match has(&right)? {
+                    right if wrong > right => {
+                        let earlier = suspects.remove(&path).map(|earlier| earlier.runs);
+                        let runs = [earlier.unwrap_or_default(), vec![run.clone()]].concat();
+                        let version = version.clone();
+                        suspects.insert(path, Suspicion { version, runs });
+                    }
+                    Some(_) if passed || stamp == from => drop(suspects.remove(&path)),
+                    _ => {}
+                }
             }
         }
-        Ok(suspects.pop_first())
+        Ok(suspects)
     }
+}
+
+/// The version that a file seems to be in, and the stems of the runs that say so.
+pub struct Suspicion {
+    pub version: Version,
+    pub runs: Vec<String>,
 }

@@ -31,8 +31,9 @@ impl<R: Read> LineReader<R> {
             if line.is_empty() {
                 break;
             }
-            if self.line == 0 && is_utf16(line) {
-                let cause = "it is in UTF-16, and JSON Lines is UTF-8; save it as UTF-8";
+            if self.line == 0
+                && let Some(cause) = wrongly_saved(line)
+            {
                 return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
             }
             self.line += 1;
@@ -83,8 +84,15 @@ impl<R: Read> LineReader<R> {
     }
 }
 
-fn is_utf16(start: &[u8]) -> bool {
-    matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+/// Either of these would hand steps something other than the file's records.
+fn wrongly_saved(first_line: &[u8]) -> Option<&'static str> {
+    if matches!(first_line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+        Some("it is in UTF-16, and JSON Lines is UTF-8; save it as UTF-8")
+    } else if first_line.trim_ascii().contains(&b'\r') {
+        Some("its lines end in CR alone; save it with LF or CR LF")
+    } else {
+        None
+    }
 }
 
 /// Appends the lines as they are to be, up to the record at place `until`.

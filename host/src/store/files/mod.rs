@@ -10,6 +10,7 @@ mod staging;
 mod stream;
 mod transaction;
 mod verify;
+mod walk;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,12 +18,14 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 
 use self::folder::Folder;
-pub use self::folder::Selection;
 use self::journal::{Journal, parent, staged_name};
+use self::ledger::Suspicion;
 use self::staging::{Staging, refuse_if_open};
 use self::stream::Stream;
 use self::transaction::Transaction;
 use self::verify::Verify;
+use self::walk::Walk;
+pub use self::walk::{Selection, Surroundings};
 use super::private::found;
 use super::{Batch, Changes, Extent, Opening, PrivateFolder, Receipt, RecordKind, Stamp, Store};
 use crate::cancel::Cancellation;
@@ -47,6 +50,7 @@ struct Settings {
     selection: Option<Selection>,
     field: Option<VersionField>,
     verify: Option<Verify>,
+    surroundings: Surroundings,
 }
 
 /// What differs between the two shapes.
@@ -102,6 +106,7 @@ impl FileStore {
             selection,
             field: None,
             verify: None,
+            surroundings: Surroundings::default(),
         };
         let open = None;
         Self { settings, open }
@@ -124,6 +129,11 @@ impl FileStore {
         self
     }
 
+    pub(crate) fn within(mut self, surroundings: Surroundings) -> Self {
+        self.settings.surroundings = surroundings;
+        self
+    }
+
     /// Copies the store, which must have begun, into a new folder. Returns the copy.
     pub(crate) fn copy_to(&mut self, folder: &Path) -> Result<Self> {
         let open = self.open()?;
@@ -135,6 +145,10 @@ impl FileStore {
         open.check_untouched()?;
         let settings = Settings {
             path: folder.join(&open.file),
+            surroundings: open
+                .settings
+                .surroundings
+                .moved(&open.transaction.base, folder),
             ..open.settings.clone()
         };
         let open = None;
@@ -159,7 +173,7 @@ impl Open {
             (None, _) => return Err(Error::usage(format!("{shown} is not a regular file"))),
         };
         let shape: &[u8] = if file.is_empty() { b"folder" } else { b"file" };
-        let private = PrivateFolder::new(base, &[shape, name]);
+        let private = PrivateFolder::new(base, &[shape, name]).owned_like(&real);
         Ok(Self {
             settings: settings.clone(),
             file: file.into(),
@@ -175,7 +189,10 @@ impl Open {
         let Transaction { root, base, .. } = &self.transaction;
         let contents = match (self.contents.take(), &self.settings.selection) {
             (Some(contents), _) => contents,
-            (None, Some(selection)) => Box::new(Folder::open(root, base, selection)?),
+            (None, Some(selection)) => {
+                let walk = Walk::new(base, selection, &self.settings.surroundings)?;
+                Box::new(Folder::open(root, walk)?)
+            }
             (None, None) => Box::new(Stream::open(root, self.file.clone())?),
         };
         Ok((&mut **self.contents.insert(contents), root))
@@ -277,14 +294,24 @@ impl Store for FileStore {
         let Some(site) = open.transaction.site() else {
             return Ok(());
         };
-        match ledger.contradiction(site, version, open.settings.selection.is_none())? {
-            Some((file, actual)) => Err(Error::refused(format!(
+        match (ledger.contradictions(site, version, open.settings.selection.is_none())?).pop_first()
+        {
+            Some((
+                file,
+                Suspicion {
+                    version: actual, ..
+                },
+            )) => Err(Error::refused(format!(
                 "its stamp says version {version}, but {} holds what it held at version {actual}, \
                  as if restored without the stamp; {remedy}",
                 file.display()
             ))),
             None => Ok(()),
         }
+    }
+
+    fn scope(&self) -> Option<String> {
+        self.settings.selection.as_ref().map(Selection::to_string)
     }
 
     fn history(&mut self) -> Result<Vec<Attempt>> {
@@ -311,7 +338,7 @@ impl Store for FileStore {
         })
     }
 
-    fn reinsert(&mut self, key: &str, _remains: &str) -> Result<()> {
+    fn reinsert(&mut self, key: &str, _remains: &str) -> Result<Option<String>> {
         let cause = format!("they hold {key} as a row, and this store is of files");
         Err(crate::history::damaged("the originals", cause))
     }
@@ -321,7 +348,8 @@ impl Store for FileStore {
             return Ok(false);
         }
         self.open()?.staged(|open, staging| {
-            let gone = || crate::run::retention::pruned(migration);
+            let gone =
+                || crate::run::retention::pruned(migration, &open.transaction.private_folder);
             let site = open.transaction.site().ok_or_else(gone)?;
             let journal = Journal::finished(site.private, &migration.stem())?.ok_or_else(gone)?;
             let folder = format!("{}.{}", migration.stem(), suffix::OLD_FILES);
@@ -350,7 +378,20 @@ impl Store for FileStore {
 
     fn stage(&mut self, attempt: &Attempt, stamp: Option<&Stamp>) -> Result<()> {
         let open = self.open()?;
+        // Before any store of the run commits. `commit` looks again.
+        open.check_untouched()?;
         let staging = open.take_staging()?;
+        if let (Action::Stamp, Some(stamp), Some(site)) =
+            (attempt.action, stamp, open.transaction.site())
+        {
+            let may_grow = open.settings.selection.is_none();
+            let overruled =
+                open.transaction
+                    .ledger
+                    .contradictions(site, &stamp.version, may_grow)?;
+            (open.transaction.ledger.overruled)
+                .extend(overruled.into_values().flat_map(|suspicion| suspicion.runs));
+        }
         let Transaction { root, ledger, .. } = &mut open.transaction;
         ledger.history.push(attempt.clone());
         if let Some(stamp) = stamp {

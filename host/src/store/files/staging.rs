@@ -1,6 +1,6 @@
 //! New files on their way into a store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -58,6 +58,9 @@ impl Staging {
 
     /// Stages the old files of a migration. Returns whether any file has changed since.
     pub fn restore(&mut self, root: &Dir, originals: &Dir, journal: Journal) -> Result<bool> {
+        // A file that was dropped and has come back is staged for removal by now.
+        let removals = self.entries.iter().map(|entry| entry.path.clone());
+        let removals: BTreeMap<PathBuf, usize> = removals.zip(0..).collect();
         let mut changed = false;
         for Entry { path, old, new } in journal.files {
             let shown = path.display();
@@ -66,9 +69,12 @@ impl Staging {
             if present == old {
                 continue;
             }
+            let like = present
+                .as_ref()
+                .map(|_| open_to_replace(root, &path))
+                .transpose()?;
             let copy = || {
                 let mut original = originals.open(&path)?.into_std();
-                let like = found(root.open(&path))?.map(cap_std::fs::File::into_std);
                 let mut staged = self.create(like.as_ref().unwrap_or(&original))?;
                 io::copy(
                     &mut io::BufReader::with_capacity(1 << 18, &mut original),
@@ -80,13 +86,8 @@ impl Staging {
                 let what = format!("the original of {shown}");
                 return Err(crate::history::damaged(&what, "its hash has changed"));
             }
-            // A file that was dropped and has come back is already staged for removal.
-            if let Some(place) = (new.is_none() && present.is_some())
-                .then(|| self.entries.iter().position(|entry| entry.path == path))
-                .flatten()
-            {
-                self.replace_removal(place, old)
-                    .cannot(format_args!("restore {shown}"))?;
+            if let Some(&place) = removals.get(&path) {
+                (self.replace_removal(place, old)).cannot(format_args!("restore {shown}"))?;
                 continue;
             }
             if present == new {
@@ -196,6 +197,14 @@ pub fn replaceable(root: &Dir, path: &Path) -> io::Result<Result<File, String>> 
     } else {
         return Ok(Ok(file));
     }))
+}
+
+/// Like [`replaceable`], where anything wrong refuses the whole run.
+pub fn open_to_replace(root: &Dir, path: &Path) -> Result<File> {
+    let shown = path.display();
+    refuse_if_open(root, path)?;
+    (replaceable(root, path).cannot(format_args!("open {shown}"))?)
+        .map_err(|cause| Error::refused(format!("cannot replace {shown}: {cause}")))
 }
 
 /// Whatever such a process wrote later would go to the old file, and be lost.

@@ -9,9 +9,9 @@ use cap_std::fs::Dir;
 use super::Contents;
 use super::lines::{LineReader, render};
 use super::mark::Marking;
-use super::staging::{StagedFile, Staging, refuse_if_open, replaceable};
+use super::staging::{StagedFile, Staging, open_to_replace};
 use crate::batch::{Batch, Change, Changes};
-use crate::error::{Cannot, Error, Result};
+use crate::error::{Cannot, Result};
 use crate::os::Signature;
 use crate::store::Receipt;
 
@@ -40,13 +40,6 @@ impl Stream {
             buffer: Vec::new(),
         })
     }
-
-    fn replaceable(&self, root: &Dir) -> Result<File> {
-        let shown = self.name.display();
-        refuse_if_open(root, &self.name)?;
-        (replaceable(root, &self.name).cannot(format_args!("open {shown}"))?)
-            .map_err(|cause| Error::refused(format!("cannot replace {shown}: {cause}")))
-    }
 }
 
 impl Contents for Stream {
@@ -65,7 +58,9 @@ impl Contents for Stream {
         let staged = match &mut self.staged {
             Some(staged) => staged,
             None => {
-                let staged = staging.create(&self.replaceable(root)?).cannot(&action)?;
+                let staged = staging
+                    .create(&open_to_replace(root, &self.name)?)
+                    .cannot(&action)?;
                 self.staged.insert(staged)
             }
         };

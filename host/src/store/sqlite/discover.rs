@@ -23,7 +23,7 @@ pub fn document_columns(file: &Path, samples: usize) -> Result<Vec<Documents>> {
         [],
         |row| row.try_into(),
     )?;
-    let mut found = Vec::new();
+    let mut found: Vec<Documents> = Vec::new();
     for (table, column) in columns {
         let name = quote(&column);
         let sql = format!(
@@ -32,9 +32,7 @@ pub fn document_columns(file: &Path, samples: usize) -> Result<Vec<Documents>> {
         );
         let values = rows(&session, &sql, [], |row| {
             Ok(match row.get_ref(0)? {
-                ValueRef::Text(text) if matches!(text.trim_ascii_start(), [b'{' | b'[', ..]) => {
-                    Some(text.to_vec())
-                }
+                ValueRef::Text(text) if starts_as_json(text) => Some(text.to_vec()),
                 ValueRef::Blob(blob) => Some(blob.to_vec()),
                 _ => None,
             })
@@ -46,5 +44,15 @@ pub fn document_columns(file: &Path, samples: usize) -> Result<Vec<Documents>> {
                 .map(|values| (table, column, values)),
         );
     }
+    // Beside a column of JSON, blobs are more likely pictures than records.
+    let is_json = |values: &[Vec<u8>]| values.iter().all(|value| starts_as_json(value));
+    let with_json: Vec<_> = (found.iter().filter(|(.., values)| is_json(values)))
+        .map(|(table, ..)| table.clone())
+        .collect();
+    found.retain(|(table, _, values)| is_json(values) || !with_json.contains(table));
     Ok(found)
+}
+
+fn starts_as_json(value: &[u8]) -> bool {
+    matches!(value.trim_ascii_start(), [b'{' | b'[', ..])
 }

@@ -1,7 +1,7 @@
 //! Records in one column of a SQLite table.
 
 mod discover;
-mod foreign_keys;
+mod guards;
 mod ledger;
 mod scan;
 mod session;
@@ -9,6 +9,7 @@ mod table;
 mod triggers;
 mod values;
 mod verify;
+mod words;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -59,8 +60,7 @@ struct Open {
 struct Writing {
     triggers: Triggers,
     remove_guards: String,
-    /// Counted if triggers fire, since one could feed the scan for ever.
-    rows_at_start: Option<u64>,
+    triggers_fire: bool,
 }
 
 impl SqliteStore<'static> {
@@ -133,8 +133,8 @@ impl<'c> SqliteStore<'c> {
         Ok((&self.session, open))
     }
 
-    /// Gets ready for these kinds of write. Returns whether any trigger will fire.
-    fn arm(&mut self, events: &[Event]) -> Result<bool> {
+    /// Gets ready for these kinds of write.
+    fn writer(&mut self, events: &[Event]) -> Result<Writer<'_>> {
         let choices = self.choices.clone();
         let (session, open) = self.parts()?;
         let writing = match open.writing.take() {
@@ -142,10 +142,8 @@ impl<'c> SqliteStore<'c> {
             None => Writing::start(session, &open.table, &choices)?,
         };
         let writing = open.writing.insert(writing);
-        let triggers = writing.triggers.set_off_by(events)?;
-        Ok(triggers
-            .iter()
-            .any(|trigger| trigger.choice == Some(TriggerChoice::Fire)))
+        writing.triggers.set_off_by(events)?;
+        Writer::new(session, &open.table, writing.triggers_fire)
     }
 }
 
@@ -157,18 +155,17 @@ impl Writing {
     ) -> Result<Self> {
         let triggers = Triggers::of(session, table, choices)?;
         triggers.set_aside(session)?;
-        let count = format!("SELECT count(*) FROM {}", table.sql());
-        let any_fires = choices
+        let mut remove_guards = guards::against_foreign_key_actions(session, table)?;
+        let triggers_fire = choices
             .values()
             .any(|choice| *choice == TriggerChoice::Fire);
-        let rows = any_fires.then(|| session.query_row(&count, [], |row| row.get::<_, i64>(0)));
+        if triggers_fire {
+            remove_guards += &guards::against_triggers(session, table)?;
+        }
         Ok(Self {
             triggers,
-            remove_guards: foreign_keys::guard(session, table)?,
-            rows_at_start: rows
-                .transpose()
-                .cannot("count the rows")?
-                .map(|rows| rows as u64),
+            triggers_fire,
+            remove_guards,
         })
     }
 }
@@ -237,17 +234,7 @@ impl Store for SqliteStore<'_> {
     fn read(&mut self, batch: &mut Batch) -> Result<()> {
         let (session, open) = self.parts()?;
         (open.scan.read(session, &open.table, batch))
-            .cannot(format_args!("read `{}`", open.table.name))?;
-        let rows_at_start = open
-            .writing
-            .as_ref()
-            .and_then(|writing| writing.rows_at_start);
-        if rows_at_start.is_some_and(|rows| open.scan.rows > rows) {
-            return Err(Error::refused(
-                "a trigger adds rows to the table being migrated; \"skip\" that trigger",
-            ));
-        }
-        Ok(())
+            .cannot(format_args!("read `{}`", open.table.name))
     }
 
     fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
@@ -265,9 +252,7 @@ impl Store for SqliteStore<'_> {
         if events.is_empty() {
             return Ok(());
         }
-        let triggers_fire = self.arm(&events)?;
-        let (session, open) = self.parts()?;
-        Writer::new(session, &open.table, triggers_fire)?.write(changes, receipt)
+        self.writer(&events)?.write(changes, receipt)
     }
 
     fn hint(&self, record: Record) -> Option<&'static str> {
@@ -277,18 +262,15 @@ impl Store for SqliteStore<'_> {
         )
     }
 
-    fn reinsert(&mut self, key: &str, remains: &str) -> Result<()> {
-        self.arm(&[Event::Insert])?;
-        let (session, open) = self.parts()?;
-        // Rows that refer to each other come back one at a time.
-        (session.execute_batch("PRAGMA defer_foreign_keys = 1")).cannot("defer foreign keys")?;
-        writer::reinsert(session, &open.table, key, remains)
+    fn reinsert(&mut self, key: &str, remains: &str) -> Result<Option<String>> {
+        self.writer(&[Event::Insert])?.reinsert(key, remains)
     }
 
     fn settle(&mut self) -> Result<()> {
         let (session, open) = self.parts()?;
         if let Some(writing) = open.writing.take() {
-            (session.execute_batch(&writing.remove_guards)).cannot("watch the foreign keys")?;
+            (session.execute_batch(&writing.remove_guards))
+                .cannot("remove the temporary triggers")?;
             writing.triggers.put_back(session)?;
         }
         // Now, so that the key epoch is read after the last change to the schema.
@@ -336,6 +318,6 @@ impl Store for SqliteStore<'_> {
             table.name.as_bytes(),
             table.column().name.as_bytes(),
         ];
-        Some(PrivateFolder::new(file.parent()?, &name))
+        Some(PrivateFolder::new(file.parent()?, &name).owned_like(file))
     }
 }

@@ -17,7 +17,6 @@ pub struct Scan {
     /// The address of the last row that was read; empty before the first.
     last: Vec<u8>,
     key: String,
-    pub rows: u64,
 }
 
 impl Scan {
@@ -49,7 +48,6 @@ impl Scan {
     }
 
     fn add(&mut self, table: &Table, row: &Row, batch: &mut Batch) -> rusqlite::Result<()> {
-        self.rows += 1;
         self.last.clear();
         for part in 0..table.address.len() {
             push_address_part(&mut self.last, row.get_ref(FIRST_ADDRESS_COLUMN + part)?);

@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::Path;
 
 use rusqlite::types::Value;
 use rusqlite::{Connection, ErrorCode};
 
 use crate::error::{Cannot, Error, Result};
+use crate::store::in_use::InUse;
 use crate::store::{Access, Opening};
 
 /// How long SQLite itself waits for a lock, between our checks for cancellation.
@@ -23,6 +24,8 @@ pub enum Handle<'c> {
 
 pub struct Session<'c> {
     handle: Handle<'c>,
+    /// Absent for a database in memory. Dropped after the connection.
+    file: Option<InUse>,
     /// How many stores have begun and not yet ended.
     users: Cell<usize>,
     phase: Cell<Phase>,
@@ -51,20 +54,25 @@ impl Deref for Session<'_> {
 
 impl<'c> Session<'c> {
     pub fn new(handle: Handle<'c>) -> Self {
-        Self {
+        let mut session = Self {
             handle,
+            file: None,
             users: Cell::new(0),
             phase: Cell::new(Phase::Idle),
             opening: RefCell::default(),
             restore: RefCell::default(),
-        }
+        };
+        // The main database is listed first. Unlike a query, this pragma needs no lock.
+        let file = session.query_row("PRAGMA database_list", [], |row| {
+            Ok(row.get_ref(2)?.as_bytes()?.to_vec())
+        });
+        let file = file.ok().filter(|file| !file.is_empty());
+        session.file = file.map(crate::os::path_from_bytes).map(InUse::new);
+        session
     }
 
-    /// Absent for a database in memory.
-    pub fn file(&self) -> Option<PathBuf> {
-        let sql = "SELECT file FROM pragma_database_list WHERE name = 'main'";
-        let file = self.query_row(sql, [], |row| Ok(row.get_ref(0)?.as_bytes()?.to_vec()));
-        (file.ok().filter(|file| !file.is_empty())).map(crate::os::path_from_bytes)
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_ref().map(InUse::path)
     }
 
     /// Must be paired with [`Session::leave`], even if it fails.

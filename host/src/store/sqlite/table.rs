@@ -2,6 +2,7 @@
 
 use rusqlite::{Connection, Params, Row};
 
+use super::words::words;
 use crate::error::{Cannot, Error, Result};
 use crate::text::suggest;
 
@@ -86,7 +87,7 @@ impl Table {
         primary_key.sort_by_key(|&place| columns[place].key_place);
         let mut table = Self {
             records: find_column(&name, &columns, column)?,
-            has_conflict_clause: sql.to_ascii_uppercase().contains("CONFLICT"),
+            has_conflict_clause: has_conflict_clause(&sql),
             address: Vec::new(),
             hidden_rowid: None,
             name,
@@ -163,6 +164,11 @@ impl Table {
             .collect();
         parts.join(" AND ")
     }
+}
+
+fn has_conflict_clause(definition: &str) -> bool {
+    let words: Vec<_> = words(definition).collect();
+    (words.windows(2)).any(|pair| pair[0].is("ON") && pair[1].is("CONFLICT"))
 }
 
 /// The table's name as the schema spells it, and its definition.

@@ -6,6 +6,7 @@ use rusqlite::Connection;
 use serde::Deserialize;
 
 use super::table::{Table, quote, rows};
+use super::words::words;
 use crate::error::{Cannot, Error, ErrorKind, Result};
 use crate::text::suggest;
 
@@ -150,15 +151,14 @@ impl Trigger {
 /// Reads `CREATE TRIGGER name [BEFORE | AFTER] event [OF columns] ON`. The three events are
 /// reserved words, so the first that is not quoted is the one.
 fn event(sql: &str, column: &str) -> Option<Event> {
-    let is = |word: &Word, keyword: &str| !word.quoted && word.text.eq_ignore_ascii_case(keyword);
     let mut words = words(sql);
     while let Some(word) = words.next() {
-        if is(&word, "DELETE") {
+        if word.is("DELETE") {
             return Some(Event::Delete);
-        } else if is(&word, "INSERT") {
+        } else if word.is("INSERT") {
             return Some(Event::Insert);
-        } else if is(&word, "UPDATE") {
-            let watched: Vec<_> = words.take_while(|word| !is(word, "ON")).skip(1).collect();
+        } else if word.is("UPDATE") {
+            let watched: Vec<_> = words.take_while(|word| !word.is("ON")).skip(1).collect();
             let names_it = watched
                 .iter()
                 .any(|word| word.text.eq_ignore_ascii_case(column));
@@ -166,46 +166,4 @@ fn event(sql: &str, column: &str) -> Option<Event> {
         }
     }
     Some(Event::Update)
-}
-
-struct Word {
-    text: String,
-    quoted: bool,
-}
-
-/// The names and keywords of some SQL, without its comments and punctuation.
-fn words(mut sql: &str) -> impl Iterator<Item = Word> {
-    let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '$') || !c.is_ascii();
-    std::iter::from_fn(move || {
-        loop {
-            let first = sql.chars().next()?;
-            let rest = &sql[first.len_utf8()..];
-            if in_word(first) {
-                let (text, after) = sql.split_at(sql.find(|c| !in_word(c)).unwrap_or(sql.len()));
-                sql = after;
-                let text = text.to_owned();
-                return Some(Word {
-                    text,
-                    quoted: false,
-                });
-            }
-            if let '"' | '\'' | '`' | '[' = first {
-                let close = if first == '[' { ']' } else { first };
-                let (part, mut after) = rest.split_once(close)?;
-                let mut text = part.to_owned();
-                while let Some(doubled) = after.strip_prefix(close).filter(|_| first != '[') {
-                    let (part, next) = doubled.split_once(close)?;
-                    text = format!("{text}{close}{part}");
-                    after = next;
-                }
-                sql = after;
-                return Some(Word { text, quoted: true });
-            }
-            sql = match sql.get(..2) {
-                Some("--") => sql.split_once('\n')?.1,
-                Some("/*") => sql[2..].split_once("*/")?.1,
-                _ => rest,
-            };
-        }
-    })
 }

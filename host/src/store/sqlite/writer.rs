@@ -1,13 +1,14 @@
 //! Changes rows in place, and makes sure that the database did just what it was told.
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, Statement};
+use rusqlite::{ErrorCode, Statement};
 
+use super::guards;
 use super::session::Session;
 use super::table::{Table, quote};
 use super::values::{Saved, as_record, bind_address, class, from_record, is_utf8, push_literal};
 use crate::batch::{Change, Changes, Record};
-use crate::error::{Cannot, Error, Result};
+use crate::error::{Cannot, Result};
 use crate::history::{damaged, encode};
 use crate::store::Receipt;
 use crate::text::shorten;
@@ -27,8 +28,8 @@ impl From<rusqlite::Error> for Problem {
 pub struct Writer<'a> {
     session: &'a Session<'a>,
     table: &'a Table,
-    /// Whether triggers run, and so might write the records too.
-    distrust: bool,
+    /// Runs before each write, if triggers fire.
+    allow: Option<Statement<'a>>,
     converts_numbers: bool,
     update: Statement<'a>,
     select: Statement<'a>,
@@ -45,16 +46,19 @@ fn policy(table: &Table) -> &'static str {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(session: &'a Session<'a>, table: &'a Table, distrust: bool) -> Result<Self> {
+    pub fn new(session: &'a Session<'a>, table: &'a Table, triggers_fire: bool) -> Result<Self> {
         let (name, column, row) = (table.sql(), quote(&table.column().name), table.at_address());
         let (policy, value) = (policy(table), table.address.len() + 1);
         let update = format!("UPDATE {policy} {name} SET {column} = ?{value} WHERE {row}");
         let select = format!("SELECT {column} FROM {name} WHERE {row}");
-        let prepare = |sql| (session.prepare(sql)).cannot(format_args!("update `{}`", table.name));
+        let prepare =
+            |sql: &str| (session.prepare(sql)).cannot(format_args!("update `{}`", table.name));
         Ok(Self {
             session,
             table,
-            distrust,
+            allow: triggers_fire
+                .then(|| prepare(guards::ALLOW_ONE))
+                .transpose()?,
             converts_numbers: !table.column().is_text(),
             update: prepare(&update)?,
             select: prepare(&select)?,
@@ -80,23 +84,18 @@ impl<'a> Writer<'a> {
         if !matches!(class, class::BLOB | class::INVALID_TEXT) && !is_utf8(body) {
             return rejected("the column holds text, and the result is not UTF-8");
         }
-        if self.distrust && self.differs(record.address, record.body)?.is_some() {
-            return rejected("a trigger changed it after it was read; \"skip\" that trigger");
-        }
+
         let parts = self.table.address.len();
         bind_address(&mut self.update, record.address, parts)?;
         self.update.raw_bind_parameter(parts + 1, value)?;
-        exactly_one(self.update.raw_execute()?)?;
+        execute(&mut self.allow, &mut self.update)?;
 
         let may_convert = matches!(value, ValueRef::Integer(_) | ValueRef::Real(_))
             || (self.converts_numbers && class != class::BLOB && may_be_number(body));
-        if (self.distrust || may_convert)
-            && let Some(stored) = self.differs(record.address, body)?
-        {
+        if may_convert && let Some(stored) = self.differs(record.address, body)? {
             let body = shorten(String::from_utf8_lossy(body).into_owned(), 80);
             return rejected(format!(
-                "the database would store {body} as {stored}, \
-                 because of the column's type or of a trigger"
+                "the database would store {body} as {stored}, because of the column's type"
             ));
         }
         Ok(())
@@ -119,7 +118,7 @@ impl<'a> Writer<'a> {
 
     /// Returns the whole row, as a JSON list of names and values.
     fn delete(&mut self, record: Record) -> Result<String, Problem> {
-        let table = self.table;
+        let (session, table) = (self.session, self.table);
         let stored = table.columns.iter().filter(|column| !column.generated);
         let names = table
             .hidden_rowid
@@ -128,7 +127,7 @@ impl<'a> Writer<'a> {
         let columns: Vec<_> = names.clone().map(quote).collect();
         let at_row = |action: String| -> rusqlite::Result<_> {
             let sql = format!("{action} FROM {} WHERE {}", table.sql(), table.at_address());
-            let mut statement = self.session.prepare(&sql)?;
+            let mut statement = session.prepare(&sql)?;
             bind_address(&mut statement, record.address, table.address.len())?;
             Ok(statement)
         };
@@ -141,49 +140,54 @@ impl<'a> Writer<'a> {
                 saved.push((name, Saved::new(row.get_ref(place)?)));
             }
         }
-        exactly_one(at_row("DELETE".to_owned())?.raw_execute()?)?;
+        execute(&mut self.allow, &mut at_row("DELETE".to_owned())?)?;
         Ok(encode(&saved))
     }
-}
 
-pub fn reinsert(session: &Session, table: &Table, key: &str, row: &str) -> Result<()> {
-    let row: Vec<(String, Saved)> =
-        serde_json::from_str(row).map_err(|error| damaged("the originals", error))?;
-    let Err(problem) = insert(session, table, row) else {
-        return Ok(());
-    };
-    let cause = explain(session, key, problem)?;
-    Err(Error::storage(format!("cannot put back {key}: {cause}")))
-}
-
-fn insert(
-    connection: &Connection,
-    table: &Table,
-    row: Vec<(String, Saved)>,
-) -> Result<(), Problem> {
-    let columns: Vec<_> = row.iter().map(|(name, _)| quote(name)).collect();
-    let mut statement = connection.prepare(&format!(
-        "INSERT {} INTO {} ({}) VALUES ({})",
-        policy(table),
-        table.sql(),
-        columns.join(", "),
-        vec!["?"; row.len()].join(", ")
-    ))?;
-    for (parameter, (_, value)) in (1..).zip(row) {
-        let Some((class, body)) = value.into_record() else {
-            return rejected("its saved row is damaged");
-        };
-        statement.raw_bind_parameter(parameter, from_record(class, &body))?;
+    /// Returns the cause if the database will not have the row.
+    pub fn reinsert(&mut self, key: &str, row: &str) -> Result<Option<String>> {
+        let row = serde_json::from_str(row).map_err(|error| damaged("the originals", error))?;
+        let problem = self.insert(row).err();
+        problem
+            .map(|problem| explain(self.session, key, problem))
+            .transpose()
     }
-    exactly_one(statement.raw_execute()?)
+
+    fn insert(&mut self, mut row: Vec<(String, Saved)>) -> Result<(), Problem> {
+        // Where there is a primary key, the rowid means nothing, and may have been reused.
+        if let (Some(name), Some((_, Saved::Integer(rowid)))) =
+            (self.table.hidden_rowid, row.first())
+            && self.table.primary_key().next().is_some()
+            && self.select.exists([rowid])?
+        {
+            row.retain(|(column, _)| column != name);
+        }
+        let columns: Vec<_> = row.iter().map(|(name, _)| quote(name)).collect();
+        let mut statement = self.session.prepare(&format!(
+            "INSERT {} INTO {} ({}) VALUES ({})",
+            policy(self.table),
+            self.table.sql(),
+            columns.join(", "),
+            vec!["?"; row.len()].join(", ")
+        ))?;
+        for (parameter, (_, value)) in (1..).zip(row) {
+            let Some((class, body)) = value.into_record() else {
+                return rejected("its saved row is damaged");
+            };
+            statement.raw_bind_parameter(parameter, from_record(class, &body))?;
+        }
+        execute(&mut self.allow, &mut statement)
+    }
 }
 
 fn rejected(cause: impl Into<String>) -> Result<(), Problem> {
     Err(Problem::Rejected(cause.into()))
 }
 
-fn exactly_one(changed_rows: usize) -> Result<(), Problem> {
-    match changed_rows {
+/// Runs a statement that must change exactly one row.
+fn execute(allow: &mut Option<Statement>, statement: &mut Statement) -> Result<(), Problem> {
+    allow.as_mut().map(Statement::raw_execute).transpose()?;
+    match statement.raw_execute()? {
         1 => Ok(()),
         _ => rejected("a trigger swallowed the change; \"skip\" that trigger"),
     }

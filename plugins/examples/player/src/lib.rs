@@ -52,10 +52,11 @@ fn health_to_ratio(player: &mut Document) -> Result<()> {
 
 fn split_name(player: &mut Document) -> Result<()> {
     let name: String = player.get("name")?;
-    let (first, last) = name.split_once(' ').unwrap_or((&name, ""));
+    let name = name.trim();
+    let (first, last) = name.split_once(char::is_whitespace).unwrap_or((name, ""));
     player.rename("name", "first_name")?;
     player.set("first_name", first)?;
-    player.insert_after("first_name", "last_name", last)?;
+    player.insert_after("first_name", "last_name", last.trim_start())?;
     Ok(())
 }
 

@@ -269,3 +269,16 @@ fn the_deepest_record_can_be_merged() {
     let old = r#"{"a": "#.repeat(MAX_DEPTH) + "0" + &"}".repeat(MAX_DEPTH);
     assert!(run(&old).unwrap() == old.replace('0', "1"));
 }
+
+#[test]
+fn a_value_that_both_types_leave_out_is_not_left_stale() {
+    fn is<const N: u8>(n: &u8) -> bool {
+        *n == N
+    }
+    types! {
+        struct Old { #[serde(skip_serializing_if = "is::<0>")] n: u8 }
+        struct New { #[serde(skip_serializing_if = "is::<5>")] n: u8 }
+    }
+    let run = step!(Old => New, |old| New { n: old.n + 5 });
+    assert_eq!(run(r#"{"n":0}"#).unwrap(), "{}");
+}

@@ -44,22 +44,10 @@ pub fn rolled_back(results: &[RolledBack]) -> Text {
             );
         }
         if let Some(saved) = &result.saved {
-            text.line(
-                PLAIN,
-                format!(
-                    "  what was overwritten or removed is in {}",
-                    saved.display()
-                ),
-            );
+            text.line(PLAIN, format!("  saved in {}", saved.display()));
         }
         if result.left.count > 0 {
-            text.line(
-                CAUTION,
-                format!(
-                    "  left as they are, with no original to restore: {}",
-                    result.left
-                ),
-            );
+            text.line(CAUTION, format!("  not restored: {}", result.left));
         }
     }
     text.line(GOOD, "Done.");

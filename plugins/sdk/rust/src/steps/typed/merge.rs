@@ -134,7 +134,14 @@ impl<'v, 'a> Merge<'v, 'a> {
                 }
                 (None, Some(after)) if same_scalar(member, after) => None,
                 (None, Some(after)) => self.replace(member, None, after)?,
-                (None, None) if self.base.omits(base, &name) && self.new.omits(new, &name) => None,
+                // Any other value may have been left out by the two types for different reasons.
+                (None, None)
+                    if is_empty(member)
+                        && self.base.omits(base, &name)
+                        && self.new.omits(new, &name) =>
+                {
+                    None
+                }
                 (before, None) => {
                     self.displace(member, before, true)?;
                     removed.push(name);
@@ -193,7 +200,7 @@ impl<'v, 'a> Merge<'v, 'a> {
         if !self.reading.was_skipped(member) {
             // Behind serde's buffer, a field that was omitted for being empty or read under an
             // alias looks just like an unnamed member.
-            if let (b"null" | b"[]" | b"{}" | b"\"\"", Some(after)) = (member.original(), after) {
+            if let Some(after) = after.filter(|_| is_empty(member)) {
                 return self.arrival(after).map(Some);
             }
             for (name, value) in base.members()? {
@@ -433,4 +440,8 @@ fn pointer_to(mut value: &Value<'_>, offset: usize) -> String {
         value = child;
     }
     pointer
+}
+
+fn is_empty(value: &Value<'_>) -> bool {
+    matches!(value.original(), b"null" | b"[]" | b"{}" | b"\"\"")
 }

@@ -1,7 +1,7 @@
-//! Stops a foreign key's action from changing rows that a rollback could not restore.
+//! Temporary triggers that stop a write from changing rows which a rollback could not restore.
 //!
-//! An action fires the child table's triggers, so a temporary one there catches exactly the
-//! writes that would set an action off, and costs nothing for the rest.
+//! They abort just the statement that would do so, and cost nothing for the rest. Each function
+//! that sets some up returns the statements that remove them.
 
 use rusqlite::Connection;
 
@@ -16,8 +16,41 @@ struct Part {
     to: Option<String>,
 }
 
-/// Returns the statements that remove the guards again.
-pub fn guard(connection: &Connection, table: &Table) -> Result<String> {
+/// Allows the next statement to write one record.
+pub const ALLOW_ONE: &str = "UPDATE temp.upcaster_allowance SET records = 1";
+
+/// Keeps the table's own triggers from writing its records. Each statement needs [`ALLOW_ONE`].
+pub fn against_triggers(connection: &Connection, table: &Table) -> Result<String> {
+    let (name, column) = (table.sql(), quote(&table.column().name));
+    let mut setup = "CREATE TEMP TABLE upcaster_allowance AS SELECT 0 AS records;".to_owned();
+    let mut removal = "DROP TABLE temp.upcaster_allowance;".to_owned();
+    for (kind, event) in [
+        ("insert", format!("INSERT ON {name}")),
+        ("delete", format!("DELETE ON {name}")),
+        (
+            "update",
+            format!(
+                "UPDATE OF {column} ON {name} WHEN new.{column} IS NOT old.{column} COLLATE BINARY"
+            ),
+        ),
+    ] {
+        setup += &format!(
+            "CREATE TEMP TRIGGER upcaster_{kind} BEFORE {event} BEGIN
+               SELECT RAISE(ABORT, 'a trigger would write records of this table too; \"skip\" that trigger')
+               FROM upcaster_allowance WHERE records = 0;
+               UPDATE upcaster_allowance SET records = 0;
+             END;"
+        );
+        removal += &format!("DROP TRIGGER temp.upcaster_{kind};");
+    }
+    connection
+        .execute_batch(&setup)
+        .cannot("watch the triggers")?;
+    Ok(removal)
+}
+
+/// Catches a foreign key's action, by the child table's triggers that it fires.
+pub fn against_foreign_key_actions(connection: &Connection, table: &Table) -> Result<String> {
     let parts = rows(
         connection,
         r#"SELECT child.name, part.id, part."from", part."to"

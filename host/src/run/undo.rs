@@ -1,0 +1,310 @@
+//! Undoing a migration in one store, without destroying anything that was written after it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Turn;
+use super::log::Log;
+use super::matcher::{Match, Matcher};
+use super::retention::{pruned, suffix};
+use crate::batch::{Batch, Change, Changes, FULL_RECORDS, Outcomes, Record, State};
+use crate::error::{Cannot, Error, ErrorKind, Result};
+use crate::history::{Action, Attempt, RunId, Stamp, in_effect};
+use crate::limits::LARGEST_RECORD;
+use crate::originals::{Fate, Position, Reader, digest};
+use crate::progress::Progress;
+use crate::report::{Conflicts, Counts, RolledBack};
+use crate::store::private::found;
+use crate::store::{PrivateFolder, Receipt, RecordKind, Store};
+use crate::text::hex;
+
+pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Result<RolledBack> {
+    let stem = begin(turn, id, migration)?;
+    let folder = (turn.store().private_folder())
+        .ok_or_else(|| Error::refused("it has no place for originals"))?;
+    let keys_may_have_moved = turn.store().key_epoch()? != migration.key_epoch;
+    if keys_may_have_moved && !force && has_twins(open_originals(&folder, migration)?)? {
+        return Err(Error::refused(format!(
+            "{RENUMBERED}, and the run made different rows alike, so their order cannot be \
+             checked; if no row was deleted since, use `--force`"
+        )));
+    }
+    let kind = turn.store().record_kind();
+    let mut undoing = Undoing {
+        matcher: Matcher::new(open_originals(&folder, migration)?, kind),
+        saves: Log::new(Some((
+            folder.clone(),
+            format!("{stem}.{}", suffix::SAVED_RECORDS),
+        ))),
+        store: turn.job.store,
+        migration,
+        kind,
+        force,
+        keys_may_have_moved,
+        conflicts: Conflicts::default(),
+        left: Conflicts::default(),
+        retries: Vec::new(),
+        counts: Counts::default(),
+    };
+    let (store, total) = (&turn.job.name, migration.counts.records());
+    let mut done = 0;
+    while let Some(records) = undoing.restore_batch()? {
+        turn.opening.cancellation.check()?;
+        done += records;
+        (turn.opening.observer).tell(Progress::Records { store, done, total });
+    }
+    undoing.find_deleted()?;
+    turn.opening.observer.tell(Progress::Finishing { store });
+    let saves_files = undoing.may_write() && undoing.restore_rest()?;
+    if !undoing.may_write() {
+        return Err(ErrorKind::Conflicts(undoing.conflicts).into());
+    }
+    undoing.store.settle()?;
+
+    let saved_files = folder
+        .path()
+        .join(format!("{stem}.{}", suffix::SAVED_FILES));
+    if let Some(attempt) = &mut turn.attempt {
+        attempt.counts = undoing.counts;
+    }
+    Ok(RolledBack {
+        store: turn.job.name.clone(),
+        undone: migration.clone(),
+        conflicts: undoing.conflicts,
+        left: undoing.left,
+        saved: undoing
+            .saves
+            .finish()?
+            .or(saves_files.then_some(saved_files)),
+    })
+}
+
+const RENUMBERED: &str = "the table has no primary key, and VACUUM may have renumbered its rows";
+
+/// Sets up what is to be committed, and returns the stem of its files.
+fn begin(turn: &mut Turn, id: &RunId, migration: &Attempt) -> Result<String> {
+    let attempt = turn.attempt(id, Action::Rollback)?;
+    attempt.from.clone_from(&migration.to);
+    attempt.to.clone_from(&migration.from);
+    let stem = attempt.stem();
+    if let Some(then) = migration
+        .scope
+        .as_ref()
+        .filter(|_| attempt.scope != migration.scope)
+    {
+        return Err(Error::refused(format!(
+            "the run was on the files with {then}; set that again to roll it back"
+        )));
+    }
+    if in_effect(&turn.history).last() != Some(&migration) {
+        return Err(Error::refused(
+            "another process has just migrated it or rolled it back; see `upcaster history`",
+        ));
+    }
+    if let (Some(_), [version]) = (turn.store().stamp()?, &migration.from[..]) {
+        turn.stamp = Some(Stamp::new(&migration.domain, version));
+    }
+    Ok(stem)
+}
+
+fn open_originals(folder: &PrivateFolder, migration: &Attempt) -> Result<Reader> {
+    let name = format!("{}.{}", migration.stem(), suffix::ORIGINALS);
+    let file = folder.open()?.map(|folder| found(folder.open(name)));
+    let file = file.transpose().cannot("open the originals")?.flatten();
+    Reader::new(file.ok_or_else(|| pruned(migration, folder))?.into_std())
+}
+
+/// Whether the run gave two different records the same content. Otherwise, matching digests
+/// prove that each key still has its own record.
+fn has_twins(mut originals: Reader) -> Result<bool> {
+    let (mut position, mut seen) = (Position::FIRST, HashMap::new());
+    while let Some((original, next)) = originals.get(position)? {
+        let before = match original.fate {
+            Fate::Changed => Some(digest(original.body)),
+            Fate::Unchanged => Some(original.digest),
+            Fate::Dropped | Fate::Skipped => None,
+        };
+        if before.is_some_and(|before| *seen.entry(original.digest).or_insert(before) != before) {
+            return Ok(true);
+        }
+        position = next;
+    }
+    Ok(false)
+}
+
+/// A line of the save file. `member` holds the bytes as text, or with `_hex` as hex.
+fn save_line(key: &str, was: &str, member: &str, bytes: &[u8]) -> Value {
+    match str::from_utf8(bytes) {
+        Ok(text) => json!({ "key": key, "was": was, member: text }),
+        Err(_) => json!({ "key": key, "was": was, format!("{member}_hex"): hex(bytes) }),
+    }
+}
+
+fn row(remains: &str) -> Value {
+    serde_json::from_str(remains).unwrap_or(json!(remains))
+}
+
+struct Undoing<'a> {
+    store: &'a mut dyn Store,
+    migration: &'a Attempt,
+    kind: RecordKind,
+    force: bool,
+    keys_may_have_moved: bool,
+    matcher: Matcher,
+    conflicts: Conflicts,
+    left: Conflicts,
+    saves: Log,
+    /// Changes that the store rejected.
+    retries: Vec<Changes>,
+    counts: Counts,
+}
+
+impl Undoing<'_> {
+    fn may_write(&self) -> bool {
+        self.force || self.conflicts.count == 0
+    }
+
+    /// Returns how many records were read, or nothing at the end.
+    fn restore_batch(&mut self) -> Result<Option<u64>> {
+        let mut batch = Batch::new(FULL_RECORDS, LARGEST_RECORD);
+        self.store.read(&mut batch)?;
+        if batch.is_end() {
+            return Ok(None);
+        }
+        if let Some((index, fault)) = batch.faults.first() {
+            return Err(Error::storage(format!(
+                "{}: {fault}",
+                batch.record(*index).key
+            )));
+        }
+        let mut outcomes = Outcomes::default();
+        outcomes.reset(&batch, 0);
+        for place in 0..batch.len() {
+            self.decide(batch.record(place), place, &mut outcomes)?;
+        }
+        let records = batch.len() as u64;
+        if self.may_write() && self.kind != RecordKind::Line {
+            let batch = Arc::new(batch);
+            let changes = Changes { batch, outcomes };
+            for (place, _) in self.write(&changes)? {
+                self.retries.push(changes.only(place));
+            }
+        }
+        Ok(Some(records))
+    }
+
+    fn decide(&mut self, record: Record, place: usize, outcomes: &mut Outcomes) -> Result<()> {
+        let now = digest(record.body);
+        let (conflict, undone) = match self.matcher.find(record.key, now)? {
+            Match::At(position) => {
+                let original = self.matcher.get(position)?;
+                let changed = original.fate == Fate::Changed;
+                if changed && self.kind == RecordKind::Value {
+                    outcomes.replace_tagged(place, original.body, original.tag);
+                }
+                self.counts.changed += u64::from(changed);
+                self.counts.unchanged += u64::from(!changed);
+                ((original.digest != now).then_some("edited"), changed)
+            }
+            Match::Skipped => (Some("edited"), false),
+            Match::None if self.kind == RecordKind::Line => {
+                (Some("added or edited"), self.migration.counts.written() > 0)
+            }
+            Match::None => {
+                outcomes.states[place] = State::Dropped;
+                self.counts.dropped += 1;
+                (Some("added"), true)
+            }
+        };
+        let Some(conflict) = conflict else {
+            return Ok(());
+        };
+        self.note(record.key, conflict, undone)?;
+        if undone && self.force && self.kind == RecordKind::Value {
+            (self.saves).add(&save_line(record.key, conflict, "record", record.body))?;
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, key: &str, conflict: &'static str, undone: bool) -> Result<()> {
+        if self.keys_may_have_moved && conflict != "added" {
+            return Err(Error::refused(format!(
+                "row {key} is not as the run left it; {RENUMBERED}, so originals could land in the \
+                 wrong ones. Not even `--force` allows that; restore a backup instead"
+            )));
+        }
+        self.conflicts.add(key, conflict);
+        if !undone {
+            self.left.add(key, conflict);
+        }
+        Ok(())
+    }
+
+    /// Returns what the store rejected.
+    fn write(&mut self, changes: &Changes) -> Result<Vec<(usize, String)>> {
+        let mut receipt = Receipt::default();
+        if changes.iter().any(|(_, change)| change != Change::Keep) {
+            self.store.write(changes, &mut receipt)?;
+        }
+        for (place, remains) in receipt.remains {
+            (self.saves).add(&json!({ "key": changes.record(place).key, "row": row(&remains) }))?;
+        }
+        Ok(receipt.rejected)
+    }
+
+    fn find_deleted(&mut self) -> Result<()> {
+        for position in self.matcher.unmatched()? {
+            let original = self.matcher.get(position)?;
+            let key = String::from_utf8_lossy(original.key).into_owned();
+            let changed = original.fate == Fate::Changed;
+            let save = save_line(&key, "deleted", "original", original.body);
+            let undone = match self.kind {
+                RecordKind::Line => self.migration.counts.written() > 0,
+                RecordKind::File => changed,
+                // The rest of its row went with it, or it was set to NULL on purpose.
+                RecordKind::Value => false,
+            };
+            self.note(&key, "deleted", undone)?;
+            if self.force && changed && !undone {
+                self.saves.add(&save)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the store will save files that were changed since.
+    fn restore_rest(&mut self) -> Result<bool> {
+        // A unique value that one row gave up may have been taken by a later one. Backwards is
+        // the order in which each is free again.
+        while let Some(changes) = self.retries.pop() {
+            if let Some((_, cause)) = self.write(&changes)?.pop() {
+                let key = changes.record(0).key;
+                return Err(Error::storage(format!("cannot restore {key}: {cause}")));
+            }
+        }
+        for position in std::mem::take(&mut self.matcher.dropped).into_iter().rev() {
+            let original = self.matcher.get(position)?;
+            let [key, remains] = [original.key, original.body]
+                .map(|text| String::from_utf8_lossy(text).into_owned());
+            if let Some(cause) = self.store.reinsert(&key, &remains)? {
+                self.note(&key, "dropped, and cannot come back", false)?;
+                if self.force {
+                    self.saves
+                        .add(&json!({ "key": key, "was": cause, "row": row(&remains) }))?;
+                }
+            }
+        }
+        self.counts.changed += self.migration.counts.dropped;
+        if self.kind == RecordKind::Value {
+            return Ok(false);
+        }
+        let changed_since = self.store.restore_files(self.migration)?;
+        if changed_since && self.conflicts.count == 0 {
+            self.conflicts
+                .add(&self.store.name(), "its order or layout changed");
+        }
+        Ok(changed_since || self.counts.dropped > 0)
+    }
+}
