@@ -80,7 +80,7 @@ impl Project {
                 "the project file has no stores; add a [stores.NAME] table",
             ));
         }
-        let located = self.locate()?;
+        let located = self.locate(names)?;
         let mut stores = Stores::default();
         for name in known
             .keys()
@@ -96,12 +96,18 @@ impl Project {
     }
 
     /// The real path of every store that exists. Refuses two that would share their stamp.
-    fn locate(&self) -> Result<BTreeMap<&str, (PathBuf, Place<'_>)>> {
+    fn locate(&self, wanted: &[String]) -> Result<BTreeMap<&str, (PathBuf, Place<'_>)>> {
         let (mut located, mut owners) = (BTreeMap::new(), BTreeMap::new());
         for (name, config) in &self.config.stores {
             let place = config.place(name)?;
-            let Ok(real) = self.home.join(place.path()).canonicalize() else {
-                continue;
+            let path = self.home.join(place.path());
+            let real = found(path.canonicalize()).cannot(format_args!("open {}", path.display()));
+            let real = match real {
+                Ok(Some(real)) => real,
+                Err(error) if wanted.is_empty() || wanted.contains(name) => {
+                    return Err(error.in_store(name));
+                }
+                _ => continue,
             };
             let part = match place {
                 Place::Sqlite { table, column, .. } => {
@@ -129,7 +135,6 @@ impl Project {
         let config = &self.config.stores[name];
         let path = self.home.join(config.place(name)?.path());
         let Some((real, place)) = located.get(name) else {
-            found(path.canonicalize()).cannot(format_args!("open {}", path.display()))?;
             return if config.optional {
                 Ok(None)
             } else {

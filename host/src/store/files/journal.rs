@@ -164,6 +164,9 @@ impl Journal {
         let Entry { path, old, new } = &self.files[place];
         if old.is_none() {
             site.root.create_dir_all(parent(path))?;
+            // A file that is renamed into a folder which a power cut then undoes is nowhere.
+            (parent(path).ancestors().skip(1))
+                .try_for_each(|folder| os::sync_folder(site.root, folder))?;
         }
         let staged = pending(staged_name(place));
         match new {

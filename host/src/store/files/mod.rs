@@ -166,9 +166,10 @@ impl Open {
         // Through a link, so that the link survives and its target is what gets migrated.
         let real = found(settings.path.canonicalize()).cannot(format_args!("open {shown}"))?;
         let real = real.ok_or_else(|| super::missing(&settings.path))?;
+        let kind = real.metadata().cannot(format_args!("open {shown}"))?;
         let (base, file, name) = match (&settings.selection, real.file_name()) {
-            (Some(_), _) if real.is_dir() => (&*real, "".as_ref(), opening.domain.as_bytes()),
-            (None, Some(name)) if real.is_file() => (parent(&real), name, name.as_encoded_bytes()),
+            (Some(_), _) if kind.is_dir() => (&*real, "".as_ref(), opening.domain.as_bytes()),
+            (None, Some(name)) if kind.is_file() => (parent(&real), name, name.as_encoded_bytes()),
             (Some(_), _) => return Err(Error::usage(format!("{shown} is not a folder"))),
             (None, _) => return Err(Error::usage(format!("{shown} is not a regular file"))),
         };

@@ -193,6 +193,10 @@ pub fn replaceable(root: &Dir, path: &Path) -> io::Result<Result<File, String>> 
     } else if elsewhere {
         "it is on another file system than its folder; make it a store of its own".to_owned()
     } else if let Err(cause) = os::check_writable(root, parent(path)) {
+        use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+        if !matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem) {
+            return Err(cause);
+        }
         format!("its folder cannot be written ({cause}); correct that, or use `--output`")
     } else {
         return Ok(Ok(file));

@@ -108,7 +108,12 @@ impl Transaction {
                 opening.report_recovery();
                 self.report_overtaken(ending)?;
             }
-            None => journal::discard(site.private).cannot("remove an abandoned run's files")?,
+            None if site.private.try_exists(PENDING).cannot(&action)? => {
+                // The run may have died just after it renamed its journal out of there.
+                (os::sync_folder(site.private, "").and_then(|()| journal::discard(site.private)))
+                    .cannot("remove an abandoned run's files")?
+            }
+            None => {}
         }
         Ok(Some(file))
     }

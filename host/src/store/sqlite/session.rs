@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::path::Path;
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::Value;
 use rusqlite::{Connection, ErrorCode};
 
@@ -62,6 +63,7 @@ impl<'c> Session<'c> {
             opening: RefCell::default(),
             restore: RefCell::default(),
         };
+        session.checkpoint_on_close(false);
         // The main database is listed first. Unlike a query, this pragma needs no lock.
         let file = session.query_row("PRAGMA database_list", [], |row| {
             Ok(row.get_ref(2)?.as_bytes()?.to_vec())
@@ -69,6 +71,14 @@ impl<'c> Session<'c> {
         let file = file.ok().filter(|file| !file.is_empty());
         session.file = file.map(crate::os::path_from_bytes).map(InUse::new);
         session
+    }
+
+    /// Off until the database has been read. A connection that could not read its write-ahead
+    /// log may take it for empty, and delete it as it closes.
+    fn checkpoint_on_close(&self, wanted: bool) {
+        if let Handle::Owned(connection) = &self.handle {
+            let _ = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !wanted);
+        }
     }
 
     pub fn file(&self) -> Option<&Path> {
@@ -93,13 +103,15 @@ impl<'c> Session<'c> {
             self.retry("read the database", || self.execute_batch("BEGIN"))?;
             self.phase.set(Phase::Open);
             let take_snapshot = "SELECT 1 FROM main.sqlite_master LIMIT 0";
-            return self.retry("read the database", || self.execute_batch(take_snapshot));
+            self.retry("read the database", || self.execute_batch(take_snapshot))?;
+        } else {
+            self.retry("read the database", || self.set_for_writing())?;
+            self.retry("lock the database", || {
+                self.execute_batch("BEGIN IMMEDIATE")
+            })?;
+            self.phase.set(Phase::Open);
         }
-        self.retry("read the database", || self.set_for_writing())?;
-        self.retry("lock the database", || {
-            self.execute_batch("BEGIN IMMEDIATE")
-        })?;
-        self.phase.set(Phase::Open);
+        self.checkpoint_on_close(true);
         Ok(())
     }
 
