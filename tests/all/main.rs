@@ -5,6 +5,7 @@
 mod cli;
 mod conformance;
 mod engine;
+mod faults;
 mod field_faults;
 mod folders;
 mod formats;

@@ -20,7 +20,7 @@ pub fn test(arguments: &[String]) -> Result<()> {
 pub fn faults() -> Result<()> {
     plugins::build()?;
     run(
-        cargo("test --locked --release --test all faults:: -- --nocapture")
+        cargo("test --locked --release --test all faults:: -- --skip field_faults --nocapture")
             .env("UPCASTER_FAULTS", "long"),
     )
 }
