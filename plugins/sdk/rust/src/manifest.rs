@@ -86,8 +86,32 @@ impl Domain {
         self.with("current", json!(version.into()))
     }
 
+    pub fn nested(self, domains: &[(&str, &str)]) -> Self {
+        self.with("nested", domains.iter().copied().collect())
+    }
+
+    pub fn layout(mut self, version: impl Into<Version>, size: usize, fields: Vec<Field>) -> Self {
+        let fields: Value = fields.into_iter().map(|field| field.0).collect();
+        let layouts = self.members.entry("layouts").or_insert(json!({}));
+        layouts[version.into().to_string()] = json!({ "size": size, "fields": fields });
+        self
+    }
+
     setters! {
         compatible(&[&str]);
+    }
+}
+
+pub struct Field(Value);
+
+impl Field {
+    pub fn new(name: &str, kind: &str, offset: usize) -> Self {
+        Self(json!({ "name": name, "type": kind, "offset": offset }))
+    }
+
+    pub fn with_default(mut self, value: Value) -> Self {
+        self.0["default"] = value;
+        self
     }
 }
 
@@ -158,5 +182,7 @@ impl Step {
         drops(bool);
         context(bool);
         zero_check(bool);
+        old_schema(Value);
+        new_schema(Value);
     }
 }

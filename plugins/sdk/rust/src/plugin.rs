@@ -59,7 +59,10 @@ pub fn no_such_step(step: u32, count: u32) -> Error {
 /// ```
 ///
 /// The top-level keys come in that order. `version` defaults to the package's; `prepare` and
-/// `domains` (each with `current` and `compatible`) are optional.
+/// `domains` are optional. A domain may have `current`, `compatible`,
+/// `nested: { "/pointer/*": "Domain" }` and
+/// `layouts: { 1: { size: 4, fields: [{ name: "hp", type: "i32", offset: 0, default: 100 }] } }`,
+/// whose keys come in that order, `default` being optional.
 ///
 /// | Kind | Function |
 /// | --- | --- |
@@ -71,9 +74,10 @@ pub fn no_such_step(step: u32, count: u32) -> Error {
 /// Any of them may take [`&mut Call`](Call) as a second argument, and may wrap its result in an
 /// [`Outcome`].
 ///
-/// A step needs `from` and `to`. It may have `domain`, `summary`, `notes`, `risks`, `remedy`,
-/// `drops`, `context`, `zero_check`, `file` and `examples`, a list of `{ old: JSON, new: JSON }`
-/// or `{ old_hex: "..", new_hex: ".." }`. A value of more than one token goes in parentheses.
+/// A step needs `from` and `to`; a lower `to` makes it a down step. It may have `domain`,
+/// `summary`, `notes`, `risks`, `remedy`, `drops`, `context`, `zero_check`, `file`, the JSON Schemas
+/// `old_schema` and `new_schema`, and `examples`, a list of `{ old: JSON, new: JSON }` or
+/// `{ old_hex: "..", new_hex: ".." }`. A value of more than one token goes in parentheses.
 #[macro_export]
 macro_rules! plugin {
     (
@@ -196,6 +200,31 @@ macro_rules! __set {
     };
     ($example:ident, new: $json:tt) => {
         $example.new($crate::__private::json!($json))
+    };
+    ($step:ident, old_schema: $json:tt) => {
+        $step.old_schema($crate::__private::json!($json))
+    };
+    ($step:ident, new_schema: $json:tt) => {
+        $step.new_schema($crate::__private::json!($json))
+    };
+    ($domain:ident, nested: { $($pointer:literal: $inner:expr),* $(,)? }) => {
+        $domain.nested(&[$(($pointer, $inner)),*])
+    };
+    ($domain:ident, layouts: {
+        $($version:literal: {
+            size: $size:expr,
+            fields: [$({
+                name: $name:expr,
+                type: $type:expr,
+                offset: $offset:expr
+                $(, default: $default:expr)? $(,)?
+            }),* $(,)?] $(,)?
+        }),* $(,)?
+    }) => {
+        $domain$(.layout($version, $size, vec![$(
+            $crate::__private::Field::new($name, $type, $offset)
+                $(.with_default($crate::__private::json!($default)))?
+        ),*]))*
     };
     ($target:ident, $key:ident: [$($items:tt)*]) => {
         $target.$key(&[$($items)*])

@@ -2,6 +2,7 @@
 
 mod editing;
 mod generate;
+mod manifest;
 mod plugin;
 mod properties;
 mod serde_types;
