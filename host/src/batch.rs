@@ -1,5 +1,6 @@
 //! Records in bulk: one arena of bytes with offsets, and what became of each record.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -43,6 +44,8 @@ pub struct Batch {
     pub(crate) faults: Vec<(usize, Fault)>,
     /// The keys of places that hold no record.
     pub(crate) skipped: Vec<String>,
+    /// The number of the first record, if they have numbers and no keys.
+    pub(crate) numbered_from: Option<u64>,
     capacity: usize,
     record_bytes: usize,
 }
@@ -56,6 +59,7 @@ impl Batch {
             entries: Vec::new(),
             faults: Vec::new(),
             skipped: Vec::new(),
+            numbered_from: None,
             capacity,
             record_bytes,
         }
@@ -136,6 +140,18 @@ impl Batch {
         });
     }
 
+    /// How many more records it will take.
+    pub(crate) fn room(&self) -> usize {
+        self.capacity.saturating_sub(self.len())
+    }
+
+    pub(crate) fn key(&self, index: usize) -> Cow<'_, str> {
+        match self.numbered_from {
+            Some(first) => format!("record {}", first + index as u64).into(),
+            None => self.record(index).key.into(),
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.entries.len()
     }
@@ -193,6 +209,10 @@ pub(crate) struct Outcomes {
     /// With each record's place in `states`, in that order.
     pub failures: Vec<(usize, Failure)>,
     pub losses: Vec<(usize, Loss)>,
+    /// The size of `bodies` when it last held nothing stale.
+    compacted: usize,
+    /// The highest generation in each record, for a store that keeps claims.
+    pub generations: Vec<Option<u64>>,
 }
 
 impl Outcomes {
@@ -204,6 +224,7 @@ impl Outcomes {
         self.bodies.clear();
         self.failures.clear();
         self.losses.clear();
+        self.compacted = 0;
     }
 
     /// The index in the batch after the last of these records.
@@ -253,14 +274,18 @@ impl Outcomes {
         self.losses.sort_by_key(|(place, _)| *place);
     }
 
-    /// Drops the bodies that later steps have replaced.
-    pub fn compact(&mut self) {
+    /// Drops the bodies that later steps have replaced, once they take up much room.
+    pub fn compact_if_wasteful(&mut self) {
+        if self.bodies.len() < 2 * self.compacted + 16 * FULL_BYTES {
+            return;
+        }
         let old = std::mem::take(&mut self.bodies);
         for place in 0..self.states.len() {
             if let State::Replaced { start, end, tag } = self.states[place] {
                 self.replace_tagged(place, &old[start..end], tag);
             }
         }
+        self.compacted = self.bodies.len();
     }
 }
 
@@ -303,6 +328,20 @@ impl Changes {
         })
     }
 
+    /// The highest generation in the record at this place as it will be, if the store has a
+    /// [`claim`](crate::store::Store::claim).
+    pub fn generation(&self, place: usize) -> Option<u64> {
+        self.outcomes.generations.get(place).copied().flatten()
+    }
+
+    pub(crate) fn has_generations(&self) -> bool {
+        !self.outcomes.generations.is_empty()
+    }
+
+    pub(crate) fn key(&self, place: usize) -> Cow<'_, str> {
+        self.batch.key(self.outcomes.first + place)
+    }
+
     /// The places without a record, which go with the first changes of a batch.
     pub(crate) fn skipped(&self) -> &[String] {
         match self.outcomes.first {
@@ -319,7 +358,7 @@ impl Changes {
     pub(crate) fn reject(&mut self, rejected: Vec<(usize, String)>) {
         for (place, cause) in rejected {
             let failure = Failure {
-                key: self.record(place).key.to_owned(),
+                key: self.key(place).into_owned(),
                 step: None,
                 kind: FailureKind::Store,
                 cause,

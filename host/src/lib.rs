@@ -27,10 +27,13 @@
 
 mod batch;
 mod cancel;
+mod course;
+mod derive;
 mod edit;
 mod engine;
 mod error;
 mod history;
+mod layout;
 mod limits;
 mod locate;
 mod manifest;
@@ -50,6 +53,7 @@ mod route;
 mod run;
 mod sandbox;
 mod sanity;
+mod schema;
 pub mod store;
 mod survey;
 mod text;
@@ -57,15 +61,17 @@ mod upcast;
 mod version;
 
 pub use crate::cancel::Cancellation;
+pub use crate::course::DomainVersion;
 pub use crate::engine::Origin;
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::history::{Action, Attempt};
+pub use crate::layout::{FieldChange, LayoutClass};
 pub use crate::limits::{Bytes, Limits};
-pub use crate::locate::VersionField;
+pub use crate::locate::Versioning;
 pub use crate::migrator::{Migrator, MigratorBuilder, PluginInfo};
 pub use crate::plan::{Plan, PlannedHop, StepInfo, StorePlan, VersionPlan};
 pub use crate::progress::Progress;
-pub use crate::project::{DomainVersion, Project, Request};
+pub use crate::project::{Project, Request};
 pub use crate::report::{
     Conflicts, Counts, Failure, FailureKind, Loss, LossCount, Report, RolledBack, Sample,
     StoreReport,
@@ -73,7 +79,7 @@ pub use crate::report::{
 pub use crate::run::retention::Pruned;
 pub use crate::run::{Job, Mode};
 pub use crate::sandbox::Isolation;
-pub use crate::store::files::{FileStore, Selection};
+pub use crate::store::files::{FileStore, MinGeneration, Selection};
 #[cfg(feature = "sqlite")]
 pub use crate::store::sqlite::{SqliteStore, TriggerChoice};
 pub use crate::text::{Count, Printable};

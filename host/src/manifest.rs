@@ -6,7 +6,11 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
+use crate::edit::json::Pointer;
+use crate::layout::{Conversion, FieldChange, Layout};
 use crate::limits::{Bytes, MANIFEST_BYTES};
+use crate::locate::Nesting;
+use crate::schema::Schema;
 use crate::text::{parse_hex, with_suggestion};
 use crate::version::{Version, VersionSet};
 
@@ -38,6 +42,10 @@ pub struct DomainSettings {
     pub current: Option<Version>,
     #[serde(default)]
     pub compatible: Vec<VersionSet>,
+    #[serde(default, deserialize_with = "nestings")]
+    pub nested: Vec<Nesting>,
+    #[serde(default)]
+    pub layouts: BTreeMap<u64, Layout>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -65,6 +73,14 @@ pub struct Step {
     pub old_size: Option<usize>,
     pub new_size: Option<usize>,
     pub zero_check: Option<bool>,
+    pub old_schema: Option<Schema>,
+    pub new_schema: Option<Schema>,
+    /// What happens to each field, if both versions have a layout.
+    #[serde(skip)]
+    pub changes: Vec<FieldChange>,
+    /// Present if the host runs the step itself.
+    #[serde(skip)]
+    pub conversion: Option<Conversion>,
     #[serde(default)]
     pub parameters: StepParameters,
 }
@@ -137,6 +153,10 @@ impl Manifest {
     pub fn steps(&self) -> &[Step] {
         &self.compatibility.migration_steps
     }
+
+    pub fn steps_mut(&mut self) -> &mut Vec<Step> {
+        &mut self.compatibility.migration_steps
+    }
 }
 
 /// Read first and alone, since a later format would otherwise fail on its unknown members.
@@ -158,6 +178,36 @@ fn check_format(text: &[u8]) -> Result<(), String> {
 }
 
 impl Step {
+    pub fn derived(
+        domain: &str,
+        [from, to]: [Version; 2],
+        sizes: [usize; 2],
+        changes: Vec<FieldChange>,
+        conversion: Conversion,
+    ) -> Self {
+        Self {
+            domain: domain.to_owned(),
+            from_version: VersionSet::Exact(from),
+            to_version: to,
+            _kind: StepKind::Function,
+            summary: Some("derived from the layouts".to_owned()),
+            notes: Vec::new(),
+            risks: Vec::new(),
+            remedy: None,
+            drops: false,
+            context: false,
+            examples: Vec::new(),
+            old_size: Some(sizes[0]),
+            new_size: Some(sizes[1]),
+            zero_check: None,
+            old_schema: None,
+            new_schema: None,
+            changes,
+            conversion: Some(conversion),
+            parameters: StepParameters::default(),
+        }
+    }
+
     /// Such as `player 1 -> 2`.
     pub fn label(&self) -> String {
         let (from, to) = (&self.from_version, &self.to_version);
@@ -207,6 +257,19 @@ impl TryFrom<WrittenExample> for Example {
             new: side(written.new, written.new_hex)?,
         })
     }
+}
+
+fn nestings<'de, D: Deserializer<'de>>(reader: D) -> Result<Vec<Nesting>, D::Error> {
+    let nesting = |(pointer, domain): (String, String)| {
+        let pointer = Pointer::parse(&pointer).map_err(de::Error::custom)?;
+        Ok(Nesting { pointer, domain })
+    };
+    // Backwards, so that a name is tried before a `*` in its place.
+    BTreeMap::deserialize(reader)?
+        .into_iter()
+        .rev()
+        .map(nesting)
+        .collect()
 }
 
 fn even_null<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<Box<RawValue>>, D::Error> {

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::batch::{Batch, FULL_RECORDS, Outcomes};
 use crate::cancel::Cancellation;
+use crate::course::{Aim, Course, Reach};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::history::encode;
@@ -22,8 +23,8 @@ use crate::progress::{Observer, Progress};
 use crate::registry::Registry;
 use crate::report::Report;
 use crate::resolve::StepId;
-use crate::route::Route;
 use crate::run::{Job, Mode};
+use crate::sandbox::binary::CONTRACT;
 use crate::sandbox::{Cache, Isolation, Settings};
 use crate::sanity;
 use crate::store::Store;
@@ -35,8 +36,9 @@ const MOST_JOBS: usize = 256;
 /// Migrates records with a set of plugins. It is `Send + Sync`, and meant to be shared.
 pub struct Migrator {
     pub(crate) registry: Arc<Registry>,
-    /// To each domain's current version.
-    pub(crate) routes: BTreeMap<String, Route>,
+    /// To the current versions: for each domain alone and with those nested in it, and for tags.
+    courses: BTreeMap<String, [OnceLock<Result<Course>>; 2]>,
+    tagged: OnceLock<Result<Course>>,
     jobs: Option<NonZero<usize>>,
     /// Warm instances and buffers, for whichever thread comes next.
     idle: Mutex<Vec<Bench>>,
@@ -176,11 +178,11 @@ impl MigratorBuilder {
             always_fresh: self.always_fresh,
         };
         let registry = Registry::new(sources, Compiler::new(settings, self.observer))?;
-        let domains = registry.domains.iter();
         Ok(Migrator {
-            routes: domains
-                .map(|(name, domain)| (name.clone(), Route::new(domain, None)))
+            courses: (registry.domains.keys())
+                .map(|name| (name.clone(), Default::default()))
                 .collect(),
+            tagged: OnceLock::new(),
             registry: Arc::new(registry),
             jobs: self.jobs,
             idle: Mutex::default(),
@@ -263,6 +265,29 @@ impl Migrator {
     fn steps_of(&self, plugin: usize) -> impl Iterator<Item = StepId> {
         let steps = self.registry.plugins[plugin].manifest.steps().len();
         (0..steps).map(move |index| StepId { plugin, index })
+    }
+
+    /// One labelled line for bug reports: upcaster's version, the contract's, and the highest
+    /// generation that the plugins know.
+    pub fn about(&self) -> String {
+        let highest = self.registry.highest_generation();
+        format!(
+            "upcaster {}, plugin contract {}, highest known generation {}",
+            env!("CARGO_PKG_VERSION"),
+            CONTRACT.rsplit('@').next().unwrap_or(CONTRACT),
+            highest.map_or("none".to_owned(), |highest| highest.to_string())
+        )
+    }
+
+    pub(crate) fn current_course(&self, domain: &str, reach: Reach) -> Result<&Course> {
+        let course = match (reach, self.courses.get(domain)) {
+            (Reach::All, _) => &self.tagged,
+            (_, Some(courses)) => &courses[usize::from(reach == Reach::Nested)],
+            (_, None) => return Err(self.registry.unknown(domain)),
+        };
+        let course =
+            course.get_or_init(|| Course::new(&self.registry, domain, reach, &Aim::default()));
+        course.as_ref().map_err(Error::clone)
     }
 
     pub(crate) fn observer(&self) -> &Observer {

@@ -4,12 +4,12 @@ use std::io::{Read, Write};
 use std::ops::ControlFlow;
 
 use crate::batch::{Batch, Changes};
+use crate::course::{Aim, Course, DomainVersion, Reach};
 use crate::engine::{Engine, Origin, Task};
 use crate::error::{Cannot, ErrorKind, Result};
 use crate::migrator::Migrator;
 use crate::pipeline::{Deliver, Ends};
 use crate::report::Report;
-use crate::route::Route;
 use crate::run::log::Log;
 use crate::run::migrate_batch;
 use crate::run::tally::Tally;
@@ -31,15 +31,24 @@ impl Migrator {
         input: impl Read,
         output: impl Write,
     ) -> Result<Report> {
-        let route = Route::new(self.registry.domain(domain)?, to);
+        let targets = to.map(|version| DomainVersion {
+            domain: None,
+            version: version.clone(),
+        });
+        let aim = Aim {
+            targets: Vec::from_iter(targets),
+            ..Aim::default()
+        };
+        let course = Course::new(&self.registry, domain, Reach::of(from.versioning()), &aim)?;
+        let route = course.root();
         if let Origin::All(version) = from {
             self.with_engine(|engine, _, _| route.next_hop(version, &mut engine.runners))?;
         }
-        let task = Task::new(&route, from, RecordKind::Line);
+        let task = Task::new(&course, from, RecordKind::Line);
         let mut streams = Streams {
             input: LineReader::new(input),
             output,
-            tally: Tally::new("pipe", &route, Log::new(None), false),
+            tally: Tally::new("pipe", domain, &route.target, Log::new(None), false),
             buffer: Vec::new(),
         };
         self.pipeline().run(&mut streams, || {

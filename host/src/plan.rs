@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use crate::course::{Aim, Course, Reach};
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::{Attempt, Stamp};
+use crate::layout::{self, FieldChange, LayoutClass};
 use crate::migrator::Migrator;
 use crate::progress::Progress;
 use crate::resolve::{Domain, Hop, StepId};
+use crate::route::Route;
 use crate::run::{Job, Turn};
 use crate::store::{Access, RecordKind};
 use crate::survey::{Survey, survey};
@@ -23,6 +26,8 @@ pub struct Plan {
     pub stores: Vec<StorePlan>,
     /// The optional stores that do not exist.
     pub absent: Vec<String>,
+    /// [`Migrator::about`], for bug reports.
+    pub about: String,
 }
 
 impl Plan {
@@ -48,13 +53,15 @@ pub struct StorePlan {
     pub store: String,
     /// The domain of its records.
     pub domain: String,
-    /// The version that they are to reach.
+    /// The version that they are to reach. With tags, the highest of any domain.
     pub target: Version,
     /// Its stamp, if it has one.
     pub stamp: Option<Version>,
     /// The version that it was said to be in, if it has no stamp yet.
     pub adopted: Option<Version>,
-    /// The versions that its records are in, lowest first. An empty store may have none.
+    /// How many records it has. A stamped store that is up to date is not counted.
+    pub records: u64,
+    /// The versions in its records, by domain and lowest first. An empty store may have none.
     pub versions: Vec<VersionPlan>,
     /// The records whose version cannot be read. A run would fail on them.
     pub unreadable: u64,
@@ -66,12 +73,16 @@ pub struct StorePlan {
     pub notes: Vec<String>,
     /// Why a run would be refused.
     pub refusal: Option<Error>,
+    #[serde(skip)]
+    pub(crate) aim: Aim,
 }
 
-/// The records that are at one version.
+/// The records, or the values within them, that are at one version.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct VersionPlan {
+    /// Their domain.
+    pub domain: String,
     /// The version.
     pub version: Version,
     /// How many there are. A stamped store that is up to date is not counted.
@@ -110,14 +121,13 @@ pub struct StepInfo {
     pub drops: bool,
     /// The files of a folder that it is limited to.
     pub file: Option<String>,
+    /// How much the layout changes, if both versions have one.
+    pub layout: Option<LayoutClass>,
+    /// What happens to each of its fields.
+    pub fields: Vec<FieldChange>,
 }
 
 impl StorePlan {
-    /// The number of records that a run would read.
-    pub fn records(&self) -> u64 {
-        self.unreadable + (self.versions.iter().filter_map(|group| group.records)).sum::<u64>()
-    }
-
     fn steps(&self) -> impl Iterator<Item = &StepInfo> {
         let hops = self.versions.iter().flat_map(|group| &group.chain);
         hops.flat_map(|hop| &hop.steps)
@@ -142,7 +152,12 @@ impl Migrator {
             }
         }
         let absent = Vec::new();
-        Ok(Plan { stores, absent })
+        let about = self.about();
+        Ok(Plan {
+            stores,
+            absent,
+            about,
+        })
     }
 
     fn was_adopted_as_told(&self, job: &mut Job) -> Result<bool> {
@@ -158,75 +173,136 @@ impl Migrator {
     }
 
     fn plan_store(&self, job: &mut Job) -> Result<StorePlan> {
-        let domain = self.registry.domain(&job.domain)?;
+        let course = self.course(job, &job.aim)?;
         let mut plan = StorePlan {
             store: job.name.clone(),
             domain: job.domain.clone(),
-            target: job.to.clone().unwrap_or_else(|| domain.current.clone()),
+            target: course.root().target.clone(),
             stamp: None,
             adopted: None,
+            records: 0,
             versions: Vec::new(),
             unreadable: 0,
             pending: false,
             disk_bytes: 0,
             notes: Vec::new(),
             refusal: None,
+            aim: job.aim.clone(),
         };
-        for version in job.from.iter().chain(&job.to) {
-            domain.check_kind(version).map_err(Error::usage)?;
-        }
+        (job.from
+            .iter()
+            .try_for_each(|version| course.root().domain.check_kind(version)))
+        .map_err(Error::usage)?;
         let mut turn = Turn::begin(self, job, Access::Read)?;
-        match self.fill_in(&mut plan, &mut turn, domain) {
+        match self.fill_in(&mut plan, &mut turn, &course) {
             Err(error) if error.is_refusal() => plan.refusal = Some(error.in_store(&plan.store)),
             other => other?,
         }
         Ok(plan)
     }
 
-    fn fill_in(&self, plan: &mut StorePlan, turn: &mut Turn, domain: &Domain) -> Result<()> {
-        let stamped = turn.store().version_field().is_none();
+    pub(crate) fn course(&self, job: &Job, aim: &Aim) -> Result<Course> {
+        Course::new(
+            &self.registry,
+            &job.domain,
+            Reach::of(job.store.versioning()),
+            aim,
+        )
+    }
+
+    fn fill_in(&self, plan: &mut StorePlan, turn: &mut Turn, course: &Course) -> Result<()> {
+        let (root, stamped) = (course.root(), turn.store().versioning().is_none());
+        turn.check_claim(course)?;
         let mut version = None;
         if stamped {
             plan.stamp = turn.store().stamp()?.map(|stamp| stamp.version);
             plan.adopted = turn.job.from.clone().filter(|_| plan.stamp.is_none());
-            version = turn.stamped_version(domain)?;
+            version = turn.stamped_version(&root.domain)?;
         } else if turn.job.from.is_some() {
             return Err(Error::usage(
                 "its records carry their own version, so `--from` does not apply; \
                  for records without the member, set `missing` in its `version`",
             ));
         }
-        if plan.stamp.as_ref() == Some(&plan.target) {
-            plan.versions
-                .push(VersionPlan::new(plan.target.clone(), None));
-            return Ok(());
+        if let Some(version) = &version {
+            plan.versions.push(VersionPlan::new(root, version, None));
+            if root.chain(version)?.is_empty() && *version != plan.target {
+                return Err(Error::usage(format!(
+                    "it is at version {version}, below {}; use `upcaster migrate` to go up",
+                    plan.target
+                )));
+            }
+            if plan.stamp.as_ref() == Some(&plan.target) {
+                return Ok(());
+            }
         }
 
         let store = &plan.store;
         self.observer().tell(Progress::Surveying { store });
-        let found = survey(self, turn.store(), domain)?;
-        let counted = found
+        let mut found = survey(self, turn.store(), course)?;
+        found
             .versions
-            .iter()
-            .map(|(version, extent)| (version, extent.records));
-        let whole = version.iter().map(|version| (version, found.all.records));
-        let group =
-            |(version, records): (&Version, _)| VersionPlan::new(version.clone(), Some(records));
-        plan.versions = counted.chain(whole).map(group).collect();
-        plan.unreadable = found.unreadable;
-        if stamped && version.is_none() && found.all.records > 0 {
+            .extend(version.map(|version| ((course.root, version), found.all.records)));
+        (plan.records, plan.unreadable) = (found.all.records, found.unreadable);
+        let group = |((route, version), count): (&(usize, Version), &u64)| {
+            VersionPlan::new(&course.routes[*route], version, Some(*count))
+        };
+        plan.versions = found.versions.iter().map(group).collect();
+        if stamped && plan.versions.is_empty() && found.all.records > 0 {
             return Err(ErrorKind::NoStamp.into());
         }
-        // From the highest down, since newer data matters more than a gap.
-        for group in plan.versions.iter_mut().rev() {
-            let chain = domain.chain(&group.version, &plan.target)?;
-            group.chain = chain.into_iter().map(|hop| self.planned(hop)).collect();
+        let chains =
+            (found.versions.keys()).map(|(route, version)| course.routes[*route].chain(version));
+        let mut chains: Vec<_> = chains.collect();
+        // Newer data matters more than a gap.
+        let is_newer = |chain: &Result<_>| {
+            chain
+                .as_ref()
+                .is_err_and(|error| matches!(error.kind(), ErrorKind::Newer { .. }))
+        };
+        if let Some(place) = chains.iter().rposition(is_newer) {
+            chains.remove(place)?;
+        }
+        for (group, chain) in plan.versions.iter_mut().zip(chains) {
+            group.chain = chain?.into_iter().map(|hop| self.planned(hop)).collect();
         }
         let behind = plan.versions.iter().any(|group| !group.chain.is_empty());
         plan.pending = stamped || behind || plan.unreadable > 0;
+        let kind = turn.store().record_kind();
+        if kind == RecordKind::Fixed {
+            self.check_sizes(plan, root)?;
+        }
         if behind {
-            plan.disk_bytes = disk_needed(&found, turn.store().record_kind(), &plan.target);
+            plan.disk_bytes = disk_needed(&found, kind);
             plan.notes = self.notes(plan, turn, stamped)?;
+        }
+        Ok(())
+    }
+
+    /// Records that lie end to end can be found again only if each has its version's size.
+    fn check_sizes(&self, plan: &StorePlan, route: &Route) -> Result<()> {
+        let sizes = &route.domain.shapes.sizes;
+        for group in &plan.versions {
+            let chain = route.chain(&group.version)?;
+            let last = chain.last().and_then(|hop| hop.steps.last());
+            let declared = last.is_none_or(|&step| {
+                self.registry
+                    .step(step)
+                    .new_size
+                    .is_some_and(|size| sizes.get(&route.target) == Some(&size))
+            });
+            let unknown = if sizes.get(&group.version).is_none_or(|size| *size == 0) {
+                &group.version
+            } else if !declared {
+                &route.target
+            } else {
+                continue;
+            };
+            return Err(Error::refused(format!(
+                "the size of a `{}` record at version {unknown} is unknown; give its plugin a \
+                 layout, or its steps `old_size` and `new_size`",
+                plan.domain
+            )));
         }
         Ok(())
     }
@@ -295,14 +371,17 @@ impl Migrator {
             risks: step.risks.clone(),
             drops: step.drops,
             file: step.file().map(str::to_owned),
+            layout: (!step.changes.is_empty()).then(|| layout::class(&step.changes)),
+            fields: step.changes.clone(),
         }
     }
 }
 
 impl VersionPlan {
-    fn new(version: Version, records: Option<u64>) -> Self {
+    fn new(route: &Route, version: &Version, records: Option<u64>) -> Self {
         Self {
-            version,
+            domain: route.domain.name.clone(),
+            version: version.clone(),
             records,
             chain: Vec::new(),
         }
@@ -310,6 +389,22 @@ impl VersionPlan {
 }
 
 impl Turn<'_, '_> {
+    /// Refuses on a claim of newer data, before any record is opened. Returns whether the store
+    /// keeps claims.
+    pub(crate) fn check_claim(&mut self, course: &Course) -> Result<bool> {
+        let Some(claim) = self.store().claim()? else {
+            return Ok(false);
+        };
+        match (claim.generation, course.highest_known().unwrap_or(0)) {
+            (Some(needed), known) if needed > known => Err(Error::refused(format!(
+                "{} says that the `{}` data beside it needs generation {needed}, which is newer \
+                 than the highest known, {known}; update the application or its plugins",
+                claim.place, self.job.domain
+            ))),
+            _ => Ok(true),
+        }
+    }
+
     /// The version of a store whose records do not carry one: its stamp, or else what the job says.
     pub(crate) fn stamped_version(&mut self, domain: &Domain) -> Result<Option<Version>> {
         let Some(stamp) = self.store().stamp()? else {
@@ -336,12 +431,12 @@ impl Turn<'_, '_> {
 }
 
 /// Taking results to be as large as records.
-fn disk_needed(found: &Survey, kind: RecordKind, target: &Version) -> u64 {
-    let current = found.versions.get(target).map_or(0, |extent| extent.bytes);
+fn disk_needed(found: &Survey, kind: RecordKind) -> u64 {
     match kind {
         RecordKind::Line => found.all.bytes + found.all.records,
-        RecordKind::File => found.all.bytes - current,
+        RecordKind::Fixed => found.all.bytes,
+        RecordKind::File => found.due.bytes,
         // The database's own journal, and the originals.
-        RecordKind::Value => 2 * (found.all.bytes - current),
+        RecordKind::Value => 2 * found.due.bytes,
     }
 }

@@ -4,10 +4,12 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use crate::derive::{self, Shapes};
 use crate::error::{Error, ErrorKind, Result};
+use crate::locate::Nesting;
 use crate::manifest::Step;
 use crate::plugin::{Compiler, Plugin, Source};
-use crate::resolve::{Domain, Edge, StepId};
+use crate::resolve::{Direction, Domain, Edge, StepId};
 use crate::sandbox::Runner;
 use crate::text::suggest;
 use crate::version::{Version, VersionSet};
@@ -26,6 +28,7 @@ struct Draft<'a> {
     highest: Vec<(Version, &'a Plugin)>,
     edges: Vec<Edge>,
     compatible: Vec<VersionSet>,
+    nested: Vec<Nesting>,
 }
 
 impl Registry {
@@ -38,8 +41,11 @@ impl Registry {
                 .then_with(|| a.source.bytes.cmp(&b.source.bytes))
         });
         refuse_duplicates(&plugins)?;
+        let mut shapes = derive::complete(&mut plugins)?;
         let domains = drafts(&plugins).into_iter().filter_map(|(name, draft)| {
-            let domain = draft.finish(name).transpose()?;
+            let domain = draft
+                .finish(name, shapes.remove(name).unwrap_or_default())
+                .transpose()?;
             Some(domain.map(|domain| (name.to_owned(), Arc::new(domain))))
         });
         Ok(Self {
@@ -63,6 +69,15 @@ impl Registry {
 
     pub fn step(&self, id: StepId) -> &Step {
         &self.plugins[id.plugin].manifest.steps()[id.index]
+    }
+
+    /// The highest generation that any plugin knows.
+    pub fn highest_generation(&self) -> Option<u64> {
+        (self
+            .domains
+            .values()
+            .filter_map(|domain| domain.current.generation()))
+        .max()
     }
 
     /// Compiles the plugin if need be.
@@ -107,20 +122,24 @@ fn drafts(plugins: &[Plugin]) -> BTreeMap<&str, Draft<'_>> {
             let draft = drafts.entry(name).or_default();
             (draft.declared).extend(settings.current.clone().map(|current| (current, plugin)));
             draft.compatible.extend_from_slice(&settings.compatible);
+            draft.nested.extend_from_slice(&settings.nested);
         }
         for (index, step) in plugin.manifest.steps().iter().enumerate() {
             let draft = drafts.entry(&step.domain).or_default();
             draft.highest.push((step.to_version.clone(), plugin));
-            if step.goes_up() {
-                draft.edges.push(Edge {
-                    from: step.from_version.clone(),
-                    to: step.to_version.clone(),
-                    step: StepId {
-                        plugin: place,
-                        index,
-                    },
-                });
-            }
+            draft.edges.push(Edge {
+                from: step.from_version.clone(),
+                to: step.to_version.clone(),
+                direction: if step.goes_up() {
+                    Direction::Up
+                } else {
+                    Direction::Down
+                },
+                step: StepId {
+                    plugin: place,
+                    index,
+                },
+            });
         }
     }
     drafts
@@ -128,11 +147,12 @@ fn drafts(plugins: &[Plugin]) -> BTreeMap<&str, Draft<'_>> {
 
 impl Draft<'_> {
     /// A domain of which no version is named is as good as unknown.
-    fn finish(self, name: &str) -> Result<Option<Domain>> {
+    fn finish(self, name: &str, shapes: Shapes) -> Result<Option<Domain>> {
         let highest = |versions: &[(Version, &Plugin)]| {
             versions.iter().map(|(version, _)| version).max().cloned()
         };
-        let Some(current) = highest(&self.declared).or_else(|| highest(&self.highest)) else {
+        let described = highest(&self.highest).max(shapes.sizes.keys().max().cloned());
+        let Some(current) = highest(&self.declared).or(described) else {
             return Ok(None);
         };
         let mut named = self.declared.iter().chain(&self.highest);
@@ -156,6 +176,8 @@ impl Draft<'_> {
             current,
             edges: self.edges,
             compatible: self.compatible,
+            nested: self.nested,
+            shapes,
         }))
     }
 }

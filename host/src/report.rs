@@ -149,6 +149,8 @@ pub enum FailureKind {
     Memory,
     /// The record or its result is too large, or not of the size that the step declares.
     Size,
+    /// The record or its result breaks the step's schema.
+    Schema,
     /// The record's version cannot be read or written.
     Version,
     /// The store cannot read the record, or would not hold the result as it is.

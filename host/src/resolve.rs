@@ -1,8 +1,11 @@
 //! Finds the chain of steps between two versions.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use crate::derive::Shapes;
 use crate::error::{Error, ErrorKind, Result};
+use crate::locate::Nesting;
 use crate::version::{Version, VersionSet};
 
 /// A step, by its plugin's place in the registry and its own place in that plugin's manifest.
@@ -12,9 +15,26 @@ pub struct StepId {
     pub index: usize,
 }
 
-/// An up step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Direction {
+    #[default]
+    Up,
+    Down,
+}
+
+impl Direction {
+    /// Less, if `a` comes before `b` on the way.
+    pub fn order(self, a: &Version, b: &Version) -> Ordering {
+        match self {
+            Self::Up => a.cmp(b),
+            Self::Down => b.cmp(a),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Edge {
+    pub direction: Direction,
     pub from: VersionSet,
     pub to: Version,
     pub step: StepId,
@@ -37,6 +57,8 @@ pub struct Domain {
     pub current: Version,
     pub edges: Vec<Edge>,
     pub compatible: Vec<VersionSet>,
+    pub nested: Vec<Nesting>,
+    pub shapes: Shapes,
 }
 
 impl Domain {
@@ -51,51 +73,86 @@ impl Domain {
         ))
     }
 
+    /// Every version that a step or the manifest names.
+    pub fn versions(&self) -> BTreeSet<Version> {
+        let ends = (self.edges.iter())
+            .flat_map(|edge| edge.from.lowest().into_iter().chain([edge.to.clone()]));
+        ends.chain([self.current.clone()]).collect()
+    }
+
+    /// A down step may start above the current version, so that an older build can read newer data.
+    pub fn newest_to_go_down(&self) -> &Version {
+        let sources = self.edges.iter().filter_map(|edge| match &edge.from {
+            VersionSet::Exact(from) if edge.direction == Direction::Down => Some(from),
+            _ => None,
+        });
+        sources.fold(&self.current, Ord::max)
+    }
+
     /// The rest of a chain is always the chain from there on, so migrating in stages equals
     /// migrating at once, and records that meet at a version go on together.
-    pub fn chain(&self, from: &Version, target: &Version) -> Result<Vec<Hop>> {
-        for version in [from, target] {
-            self.check_kind(version).map_err(Error::usage)?;
-        }
-        if from > target {
-            return Err(ErrorKind::Newer {
-                domain: self.name.clone(),
-                version: from.clone(),
-                target: target.clone(),
-            }
-            .into());
-        }
-        let distances = from.is_generation().then(|| self.distances(target));
+    pub fn chain(
+        &self,
+        from: &Version,
+        target: &Version,
+        direction: Direction,
+    ) -> Result<Vec<Hop>> {
+        let search = Search {
+            domain: self,
+            target,
+            direction,
+        };
+        let distances = from.is_generation().then(|| search.distances());
         let mut chain = Vec::new();
         let mut at = from.clone();
-        while at < *target {
+        while at != *target {
             let next = match &distances {
-                Some(distances) => self.nearest_to_target(&at, distances),
-                None => self.lowest_match(&at, target),
+                Some(distances) => search.nearest_to_target(&at, distances),
+                None => search.first_match(&at),
             };
             let Some(to) = next else {
-                return Err(self.no_path(from, target));
+                return Err(search.no_path(from));
             };
-            let steps = self.edges_from(&at).filter(|edge| edge.to == to);
+            let steps = search.edges_from(&at).filter(|edge| edge.to == to);
             let steps = steps.map(|edge| edge.step).collect();
             let from = std::mem::replace(&mut at, to.clone());
             chain.push(Hop { from, to, steps });
         }
         Ok(chain)
     }
+}
+
+/// "Before" and "first" are meant in the direction of travel.
+struct Search<'a> {
+    domain: &'a Domain,
+    target: &'a Version,
+    direction: Direction,
+}
+
+impl Search<'_> {
+    fn before(&self, a: &Version, b: &Version) -> bool {
+        self.direction.order(a, b).is_lt()
+    }
+
+    fn first(&self, versions: impl Iterator<Item = Version>) -> Option<Version> {
+        versions.min_by(|a, b| self.direction.order(a, b))
+    }
+
+    fn edges(&self) -> impl Iterator<Item = &Edge> {
+        (self.domain.edges.iter()).filter(|edge| edge.direction == self.direction)
+    }
 
     fn edges_from<'a>(&'a self, at: &'a Version) -> impl Iterator<Item = &'a Edge> {
-        (self.edges.iter()).filter(move |edge| edge.to > *at && edge.from.contains(at))
+        (self.edges()).filter(move |edge| self.before(at, &edge.to) && edge.from.contains(at))
     }
 
     /// The fewest hops from each generation to the target, breadth first.
-    fn distances<'a>(&'a self, target: &'a Version) -> BTreeMap<&'a Version, usize> {
-        let mut distances = BTreeMap::from([(target, 0)]);
-        let mut queue = VecDeque::from([(target, 0)]);
+    fn distances(&self) -> BTreeMap<&Version, usize> {
+        let mut distances = BTreeMap::from([(self.target, 0)]);
+        let mut queue = VecDeque::from([(self.target, 0)]);
         while let Some((version, distance)) = queue.pop_front() {
-            for edge in self.edges.iter().filter(|edge| edge.to == *version) {
+            for edge in self.edges().filter(|edge| edge.to == *version) {
                 if let VersionSet::Exact(from) = &edge.from
-                    && from < version
                     && !distances.contains_key(from)
                 {
                     distances.insert(from, distance + 1);
@@ -113,49 +170,66 @@ impl Domain {
         distances: &BTreeMap<&Version, usize>,
     ) -> Option<Version> {
         self.edges_from(at)
-            .filter_map(|edge| Some((distances.get(&edge.to)?, std::cmp::Reverse(&edge.to))))
-            .min()
-            .map(|(_, to)| to.0.clone())
+            .filter_map(|edge| Some((distances.get(&edge.to)?, &edge.to)))
+            .min_by(|a, b| a.0.cmp(b.0).then_with(|| self.direction.order(b.1, a.1)))
+            .map(|(_, to)| to.clone())
     }
 
-    /// The lowest version that a matching step leads to, so that a wide range never jumps over
-    /// a narrower step. Where no step matches, the nearest compatible version of any use.
-    fn lowest_match(&self, at: &Version, target: &Version) -> Option<Version> {
-        let by_step = self.edges_from(at).map(|edge| &edge.to);
-        let by_step = by_step.filter(|to| *to <= target).min().cloned();
-        by_step.or_else(|| {
-            let compatible = |other: &Version| {
-                (self.compatible.iter()).any(|range| range.contains(at) && range.contains(other))
-            };
-            (self.sources(target).chain([target.clone()]))
-                .filter(|other| other > at && compatible(other))
-                .min()
-        })
+    /// The first version that a matching step leads to, so that a wide range never jumps over
+    /// a narrower step. Where no step matches, the first compatible version of any use.
+    fn first_match(&self, at: &Version) -> Option<Version> {
+        let by_step = self.edges_from(at).map(|edge| edge.to.clone());
+        self.first(by_step.filter(|to| !self.before(self.target, to)))
+            .or_else(|| {
+                let compatible = |other: &Version| {
+                    (self.domain.compatible.iter())
+                        .any(|range| range.contains(at) && range.contains(other))
+                };
+                let useful = self.sources().chain([self.target.clone()]);
+                self.first(useful.filter(|other| self.before(at, other) && compatible(other)))
+            })
     }
 
     /// Where each step that does not pass the target begins.
-    fn sources<'a>(&'a self, target: &'a Version) -> impl Iterator<Item = Version> + 'a {
-        let within = self.edges.iter().filter(move |edge| edge.to <= *target);
+    fn sources(&self) -> impl Iterator<Item = Version> {
+        let within = self
+            .edges()
+            .filter(|edge| !self.before(self.target, &edge.to));
         within.filter_map(|edge| edge.from.lowest())
     }
 
-    fn no_path(&self, from: &Version, target: &Version) -> Error {
+    fn no_path(&self, from: &Version) -> Error {
         let mut reachable = BTreeSet::new();
         let mut queue = vec![from.clone()];
         while let Some(at) = queue.pop() {
             let next: Vec<Version> = match at {
                 Version::Generation(_) => self.edges_from(&at).map(|e| e.to.clone()).collect(),
-                Version::Semantic(_) => Vec::from_iter(self.lowest_match(&at, target)),
+                Version::Semantic(_) => Vec::from_iter(self.first_match(&at)),
             };
             queue.extend(next.into_iter().filter(|to| reachable.insert(to.clone())));
         }
-        let before = reachable.range(..target).next_back().unwrap_or(from);
-        let after = self.sources(target).filter(|source| source > before).min();
+        let short = reachable
+            .iter()
+            .filter(|version| self.before(version, self.target));
+        let before = short
+            .max_by(|a, b| self.direction.order(a, b))
+            .unwrap_or(from);
+        let name = &self.domain.name;
+        let mut breaking = self.domain.shapes.breaking.iter();
+        if let Some(([_, after], fields)) =
+            breaking.find(|([a, b], _)| a == before && self.before(a, b))
+        {
+            return Error::refused(format!(
+                "the layout of `{name}` breaks from version {before} to {after}, in {fields}; \
+                 add a plugin with a function for that step"
+            ));
+        }
+        let after = self.first(self.sources().filter(|source| self.before(before, source)));
         ErrorKind::NoPath {
-            domain: self.name.clone(),
+            domain: name.clone(),
             from: from.clone(),
-            target: target.clone(),
-            gap: [before.clone(), after.unwrap_or_else(|| target.clone())],
+            target: self.target.clone(),
+            gap: [before.clone(), after.unwrap_or_else(|| self.target.clone())],
             reachable: reachable.into_iter().collect(),
         }
         .into()
@@ -170,7 +244,12 @@ mod tests {
     use super::*;
 
     fn domain(current: Version, edges: impl Iterator<Item = (VersionSet, Version)>) -> Domain {
-        let edge = |(index, (from, to))| Edge {
+        let edge = |(index, (from, to)): (_, (VersionSet, _))| Edge {
+            direction: if from.lowest().as_ref() < Some(&to) {
+                Direction::Up
+            } else {
+                Direction::Down
+            },
             from,
             to,
             step: StepId { plugin: 0, index },
@@ -180,6 +259,8 @@ mod tests {
             current,
             edges: edges.enumerate().map(edge).collect(),
             compatible: Vec::new(),
+            nested: Vec::new(),
+            shapes: Shapes::default(),
         }
     }
 
@@ -228,16 +309,22 @@ mod tests {
             let exact = |&(a, b): &(u64, u64)| (VersionSet::Exact(a.into()), b.into());
             let forwards = domain(9.into(), edges.iter().map(exact));
             let backwards = domain(9.into(), edges.iter().rev().map(exact));
-            prop_assert_eq!(&stops(forwards.chain(&from.into(), &target.into())), &best);
-            prop_assert_eq!(&stops(backwards.chain(&from.into(), &target.into())), &best);
+            prop_assert_eq!(&stops(forwards.chain(&from.into(), &target.into(), Direction::Up)), &best);
+            prop_assert_eq!(&stops(backwards.chain(&from.into(), &target.into(), Direction::Up)), &best);
 
-            if let Err(error) = forwards.chain(&from.into(), &target.into()) {
+            // Going down is the mirror image.
+            let mirror = |version: u64| Version::from(9 - version);
+            let mirrored = edges.iter().filter(|(a, b)| a != b).map(|&(a, b)| (VersionSet::Exact(mirror(a)), mirror(b)));
+            let down = stops(domain(9.into(), mirrored).chain(&mirror(from), &mirror(target), Direction::Down));
+            let down = down.map(|stops| stops.iter().filter_map(Version::generation).map(mirror).collect());
+            prop_assert_eq!(&down, &best);
+
+            if let Err(error) = forwards.chain(&from.into(), &target.into(), Direction::Up) {
                 let within_reach: Vec<Version> = (from + 1..9)
                     .filter(|&to| !every_path(&edges, from, to).is_empty())
                     .map(Version::from)
                     .collect();
                 match error.kind() {
-                    ErrorKind::Newer { .. } => prop_assert!(from > target),
                     ErrorKind::NoPath { reachable, .. } => prop_assert_eq!(reachable, &within_reach),
                     other => prop_assert!(false, "{other:?}"),
                 }
@@ -264,7 +351,7 @@ mod tests {
             let ranges = edges.iter().map(|&(low, width, to)| {
                 (set(&format!(">=1.{low}.0 <1.{}.0", low + width)), minor(to))
             });
-            let found = domain(minor(9), ranges).chain(&minor(from), &minor(target)).ok().map(|chain| {
+            let found = domain(minor(9), ranges).chain(&minor(from), &minor(target), Direction::Up).ok().map(|chain| {
                 let hop = |hop: Hop| (hop.to, hop.steps.iter().map(|step| step.index).collect());
                 chain.into_iter().map(hop).collect::<Vec<(Version, Vec<usize>)>>()
             });
@@ -275,15 +362,15 @@ mod tests {
     #[test]
     fn compatible_versions_need_no_step() {
         let mut domain = domain(minor(9), [(set("1.3.0"), minor(5))].into_iter());
-        assert!(domain.chain(&minor(1), &minor(7)).is_err());
+        assert!(domain.chain(&minor(1), &minor(7), Direction::Up).is_err());
         domain.compatible = vec![set(">=1.0.0, <1.4.0"), set(">=1.5.0, <1.8.0")];
-        let chain = domain.chain(&minor(1), &minor(7)).unwrap();
+        let chain = domain.chain(&minor(1), &minor(7), Direction::Up).unwrap();
         let shape: Vec<_> = chain
             .iter()
             .map(|h| (h.to.clone(), h.steps.len()))
             .collect();
         assert_eq!(shape, [(minor(3), 0), (minor(5), 1), (minor(7), 0)]);
-        assert!(domain.chain(&minor(1), &minor(8)).is_err());
+        assert!(domain.chain(&minor(1), &minor(8), Direction::Up).is_err());
     }
 
     #[test]

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::registry::Registry;
-use crate::resolve::{Domain, Hop, StepId};
+use crate::resolve::{Direction, Domain, Hop, StepId};
 use crate::sandbox::Runner;
 use crate::sanity;
 use crate::version::Version;
@@ -16,25 +16,51 @@ const MOST_REMEMBERED: usize = 4096;
 pub struct Route {
     pub domain: Arc<Domain>,
     pub target: Version,
+    direction: Direction,
+    /// Anything above this is refused as newer. What lies past the target, up to here, stays.
+    newest: Version,
     /// The next hop from each version whose whole chain is known to exist and to be sane.
     hops: RwLock<BTreeMap<Version, Arc<Hop>>>,
     checked: Mutex<BTreeSet<StepId>>,
 }
 
 impl Route {
-    pub fn new(domain: &Arc<Domain>, target: Option<&Version>) -> Self {
+    pub fn new(
+        domain: &Arc<Domain>,
+        direction: Direction,
+        target: Version,
+        newest: Version,
+    ) -> Self {
         Self {
-            target: target.unwrap_or(&domain.current).clone(),
+            target,
+            direction,
+            newest,
             domain: Arc::clone(domain),
             hops: RwLock::default(),
             checked: Mutex::default(),
         }
     }
 
+    pub fn chain(&self, from: &Version) -> Result<Vec<Hop>> {
+        self.domain.check_kind(from).map_err(Error::usage)?;
+        if *from > self.newest {
+            return Err(ErrorKind::Newer {
+                domain: self.domain.name.clone(),
+                version: from.clone(),
+                target: self.newest.clone(),
+            }
+            .into());
+        }
+        match self.direction.order(from, &self.target) {
+            std::cmp::Ordering::Less => self.domain.chain(from, &self.target, self.direction),
+            _ => Ok(Vec::new()),
+        }
+    }
+
     /// The next hop, or none at the target. Refuses a version that cannot reach the target, and
     /// compiles and checks every step on the way before the first is used.
     pub fn next_hop(&self, from: &Version, runners: &mut Runners) -> Result<Option<Arc<Hop>>> {
-        if *from == self.target {
+        if *from == self.target && *from <= self.newest {
             return Ok(None);
         }
         let known = self.hops.read().unwrap_or_else(PoisonError::into_inner);
@@ -43,10 +69,13 @@ impl Route {
         }
         drop(known);
 
-        let chain = self.domain.chain(from, &self.target)?;
+        let chain = self.chain(from)?;
+        if chain.is_empty() {
+            return Ok(None);
+        }
         let mut checked = self.checked.lock().unwrap_or_else(PoisonError::into_inner);
         for &step in chain.iter().flat_map(|hop| &hop.steps) {
-            if !checked.contains(&step) {
+            if !checked.contains(&step) && runners.registry.step(step).conversion.is_none() {
                 let registry = Arc::clone(&runners.registry);
                 sanity::check(&registry, step, runners.get(step.plugin)?)?;
                 checked.insert(step);

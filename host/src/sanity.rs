@@ -22,11 +22,14 @@ pub fn check(registry: &Registry, id: StepId, runner: &mut Runner) -> Result<()>
         let step = step.label();
         source.error(format!("the step {step} fails its sanity check: {problem}"))
     };
+    if step.conversion.is_some() {
+        return Ok(());
+    }
     runner.start().map_err(|stop| source.stopped(stop))?;
     let mut answer = |old: &[u8]| -> Result<Answer> {
         let mut answer = Ok(None);
         let ran = runner.run(id.index as u32, &call(step, old), |_, reply| {
-            let reply = check_reply(step, || old.len(), reply).map_err(|fault| fault.cause);
+            let reply = check_reply(step, || old, reply).map_err(|fault| fault.cause);
             answer = reply.map(|reply| match reply.outcome {
                 Outcome::Unchanged => Some(old.to_vec()),
                 Outcome::Replaced(new) => Some(new.to_vec()),

@@ -3,12 +3,14 @@
 use std::ops::Deref;
 
 use crate::batch::{Batch, Outcomes, Record, State};
+use crate::course::Reach;
+use crate::edit::json;
 use crate::engine::{Origin, Task};
 use crate::error::{ErrorKind, Result};
 use crate::migrator::Migrator;
+use crate::report::FailureKind;
 use crate::report::{Failure, Loss};
 use crate::store::RecordKind;
-use crate::version::Version;
 
 /// A record at its domain's current version.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +20,29 @@ pub struct Upcast {
     pub bytes: Vec<u8>,
     /// What the steps lost on the way.
     pub losses: Vec<Loss>,
+}
+
+impl Upcast {
+    /// The record as a typed value, if it is JSON.
+    pub fn parse<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T> {
+        json::read::from_slice(&self.bytes, &mut ()).map_err(|error| {
+            failed(
+                FailureKind::Schema,
+                error.in_lines_of(&self.bytes).to_string(),
+            )
+        })
+    }
+}
+
+fn failed(kind: FailureKind, cause: String) -> crate::Error {
+    ErrorKind::RecordFailed(Failure {
+        key: String::new(),
+        step: None,
+        kind,
+        cause,
+        remedy: None,
+    })
+    .into()
 }
 
 impl Deref for Upcast {
@@ -40,12 +65,13 @@ pub enum Fate<'a> {
 }
 
 impl Migrator {
-    /// Takes one record from a version to the domain's current one. Any number of threads may
+    /// Takes one record to the domain's current version, from a version or from wherever a
+    /// [`Versioning`](crate::Versioning) says that it holds its own. Any number of threads may
     /// call this at once; each needs 1 MiB of stack to spare.
     ///
     /// The record has no key, so a step that asks for its `context` fails it. Use
     /// [`Migrator::upcast_each`] for those.
-    pub fn upcast(&self, domain: &str, from: impl Into<Version>, record: &[u8]) -> Result<Upcast> {
+    pub fn upcast(&self, domain: &str, from: impl Into<Origin>, record: &[u8]) -> Result<Upcast> {
         let mut result = Ok(Upcast::default());
         self.upcast_batches(domain, from.into(), false, [("", record)], |fate| {
             result = match fate {
@@ -65,26 +91,40 @@ impl Migrator {
     pub fn upcast_each<'a>(
         &self,
         domain: &str,
-        from: impl Into<Version>,
+        from: impl Into<Origin>,
         records: impl IntoIterator<Item = (&'a str, &'a [u8])>,
         each: impl FnMut(Fate),
     ) -> Result<()> {
         self.upcast_batches(domain, from.into(), true, records, each)
     }
 
+    /// The highest generation that a record uses at any depth, which an application that is saving
+    /// it writes to its `min_generation` file; -1 if it uses none.
+    pub fn min_generation(
+        &self,
+        domain: &str,
+        versioning: &crate::Versioning,
+        record: &[u8],
+    ) -> Result<i64> {
+        let course = self.current_course(domain, Reach::of(Some(versioning)))?;
+        let highest = course
+            .highest_in(&versioning.into(), record)
+            .map_err(|cause| failed(FailureKind::Version, cause))?;
+        Ok(highest.map_or(-1, |highest| highest.try_into().unwrap_or(i64::MAX)))
+    }
+
     fn upcast_batches<'a>(
         &self,
         domain: &str,
-        from: Version,
+        origin: Origin,
         keyed: bool,
         records: impl IntoIterator<Item = (&'a str, &'a [u8])>,
         mut each: impl FnMut(Fate),
     ) -> Result<()> {
-        let route = (self.routes.get(domain)).ok_or_else(|| self.registry.unknown(domain))?;
-        let origin = Origin::All(from);
+        let course = self.current_course(domain, Reach::of(origin.versioning()))?;
         let task = Task {
             keyed,
-            ..Task::new(route, &origin, RecordKind::Value)
+            ..Task::new(course, &origin, RecordKind::Value)
         };
         let mut records = records.into_iter().peekable();
         self.with_engine(|engine, batch, outcomes| {

@@ -27,6 +27,14 @@ impl Version {
         matches!(self, Self::Generation(_))
     }
 
+    /// The number, if it is a generation.
+    pub fn generation(&self) -> Option<u64> {
+        match self {
+            Self::Generation(number) => Some(*number),
+            Self::Semantic(_) => None,
+        }
+    }
+
     /// The name of this version's kind, in the plural.
     pub(crate) fn kind(&self) -> &'static str {
         match self {

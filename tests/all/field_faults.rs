@@ -4,8 +4,9 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use crate::library::with_section;
-use crate::support::{LINES, Site, TABLE, TO_2, manifest, plugin, plugin_with_manifest};
+use crate::support::{
+    LINES, Site, TABLE, TO_2, manifest, plugin, plugin_with_manifest, with_section,
+};
 
 const A: &str = r#"{"a":1}"#;
 const B: &str = r#"{"b":1}"#;

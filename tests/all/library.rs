@@ -8,7 +8,7 @@ use upcaster::{
     Project, SqliteStore, TriggerChoice, Version,
 };
 
-use crate::support::{Site, cache, manifest, plugin, plugin_with_manifest};
+use crate::support::{Site, cache, manifest, plugin, plugin_with_manifest, with_section};
 
 fn builder(name: &str) -> MigratorBuilder {
     Migrator::builder()
@@ -239,7 +239,7 @@ fn progress_counts_up_and_cancelling_changes_nothing() {
 fn a_version_that_appears_after_the_plan_is_still_refused() {
     let site = Site::table(r#"CREATE TABLE t (doc); INSERT INTO t VALUES ('{"v":1}')"#);
     let migrator = builder("probe").build().unwrap();
-    let field = upcaster::VersionField::new("/v").unwrap();
+    let field = upcaster::Versioning::field("/v").unwrap();
     let mut store = SqliteStore::open(site.path("data.db"), "t", "doc")
         .unwrap()
         .versioned_by(field);
@@ -249,14 +249,6 @@ fn a_version_that_appears_after_the_plan_is_still_refused() {
     let error = migrator.apply(jobs, &plan, Mode::Commit).unwrap_err();
     assert!(matches!(error.kind(), ErrorKind::Newer { .. }));
     assert_eq!(site.docs(), [r#"{"v":1}"#, r#"{"v":4}"#]);
-}
-
-/// Appends a custom section to a component.
-pub fn with_section(mut component: Vec<u8>, name: &str, data: &str) -> Vec<u8> {
-    use wasm_encoder::ComponentSection;
-    let (name, data) = (name.into(), data.as_bytes().into());
-    wasm_encoder::CustomSection { name, data }.append_to_component(&mut component);
-    component
 }
 
 #[test]

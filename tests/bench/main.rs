@@ -1,5 +1,6 @@
 //! `cargo xtask bench [PART...]`. Each comparison is measured side by side, in this one run.
 
+mod nested;
 mod players;
 mod sandbox;
 mod stores;
@@ -11,8 +12,10 @@ use wasmtime::Result;
 type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
-    let parts: [(&str, Part); 3] = [
+    let parts: [(&str, Part); 5] = [
         ("sandbox", sandbox::run),
+        ("nested", nested::run),
+        ("fixed", stores::fixed),
         ("memory", stores::memory),
         ("rollback", stores::rollback),
     ];
@@ -24,7 +27,9 @@ fn main() -> Result<()> {
         .iter()
         .filter(|name| parts.iter().all(|(part, _)| part != name))
     {
-        println!("There is no part `{name}`; the parts are sandbox, memory and rollback.");
+        println!(
+            "There is no part `{name}`; the parts are sandbox, nested, fixed, memory and rollback."
+        );
     }
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {

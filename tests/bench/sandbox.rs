@@ -32,6 +32,7 @@ struct Times {
     rewind: f64,
     reused: f64,
     fresh: f64,
+    single: f64,
 }
 
 pub fn run() -> Result<()> {
@@ -69,6 +70,11 @@ pub fn run() -> Result<()> {
         "fresh instance / rewind",
         times.fresh / times.rewind,
         AtLeast(5.0),
+    );
+    judge(
+        "one record at a time / reused instance",
+        times.single / times.reused,
+        AtMost(1.5),
     );
     Ok(())
 }
@@ -111,11 +117,12 @@ fn measure(case: &Case) -> Result<Times> {
     for ((name, _), time) in ways.iter().zip(best) {
         println!("  {name:<44} {time:>9.0} ns");
     }
-    let [rewind, reused, fresh, ..] = best;
+    let [rewind, reused, fresh, single, _] = best;
     Ok(Times {
         rewind,
         reused,
         fresh,
+        single,
     })
 }
 

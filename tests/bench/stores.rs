@@ -1,7 +1,7 @@
 //! The real binary on large stores: its peak memory, and what a way back costs.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -19,6 +19,7 @@ const ROUNDS: usize = 5;
 enum Kind {
     Sqlite,
     JsonLines,
+    Fixed,
 }
 
 pub fn memory() -> Result<()> {
@@ -52,10 +53,7 @@ pub fn rollback() -> Result<()> {
             times[2].push(site.upcaster("rollback --yes")?.seconds);
             site.reset()?;
         }
-        let times = times.map(|mut times| {
-            times.sort_by(f64::total_cmp);
-            times[ROUNDS / 2]
-        });
+        let times = times.map(median);
         for (name, time) in ["migrate --no-rollback", "migrate", "rollback"]
             .iter()
             .zip(times)
@@ -70,6 +68,46 @@ pub fn rollback() -> Result<()> {
         judge("rollback / migrate", times[2] / times[1], AtMost(1.0));
     }
     Ok(())
+}
+
+pub fn fixed() -> Result<()> {
+    println!("20 million records of 8 to 12 bytes, median of {ROUNDS}");
+    let site = Site::new(Kind::Fixed, 20_000_000)?;
+    let [old, new] = ["data/players", "data/native"].map(|name| site.0.path().join(name));
+    let mut times = [const { Vec::new() }; 2];
+    for _ in 0..ROUNDS {
+        let start = Instant::now();
+        convert_natively(&old, &new)?;
+        times[0].push(start.elapsed().as_secs_f64());
+        times[1].push(site.upcaster(MIGRATE)?.seconds);
+        ensure!(fs::read(&old)? == fs::read(&new)?, "the results differ");
+        site.reset()?;
+    }
+    let [native, migrate] = times.map(median);
+    println!("  {:<44} {native:>9.2} s", "native loop");
+    println!("  {:<44} {migrate:>9.2} s", "migrate");
+    judge("migrate / native loop", migrate / native, AtMost(4.0));
+    Ok(())
+}
+
+fn convert_natively(old: &Path, new: &Path) -> Result<()> {
+    let (old, mut new) = (File::open(old)?, File::create(new)?);
+    let (mut input, mut output) = (Vec::new(), Vec::new());
+    while (&old).take(1 << 20).read_to_end(&mut input)? > 0 {
+        for &[a, b, c, d, mana @ ..] in input.as_chunks::<8>().0 {
+            let health = i32::from_le_bytes([a, b, c, d]) as f32 / 100.0;
+            output.extend_from_slice([health.to_le_bytes(), mana, [0; 4]].as_flattened());
+        }
+        new.write_all(&output)?;
+        input.clear();
+        output.clear();
+    }
+    Ok(new.sync_all()?)
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
 }
 
 struct Site(TempDir);
@@ -93,6 +131,13 @@ impl Site {
                 (0..rows).try_for_each(|id| writeln!(file, "{}", players::json(id)))?;
                 file.flush()?;
                 "jsonl = 'data/players'"
+            }
+            Kind::Fixed => {
+                fs::write(
+                    folder.join("pristine"),
+                    Vec::from_iter((0..rows).flat_map(players::stats)),
+                )?;
+                "fixed = 'data/players'\ndomain = 'stats'"
             }
         };
         fs::copy(plugin("player"), folder.join("player.wasm"))?;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::limits::{Bytes, Limits};
-use crate::locate::VersionField;
+use crate::locate::Versioning;
 use crate::manifest::one_or_many;
 use crate::text::with_suggestion;
 use crate::version::{NumberOrText, Version};
@@ -58,7 +58,9 @@ pub struct StoreConfig {
     pub verify_sql: Vec<String>,
 
     jsonl: Option<PathBuf>,
+    fixed: Option<PathBuf>,
     folder: Option<PathBuf>,
+    pub min_generation: Option<WrittenClaims>,
     include: Option<Patterns>,
     exclude: Option<Patterns>,
     #[serde(default)]
@@ -76,13 +78,16 @@ pub enum Place<'a> {
         column: &'a str,
     },
     JsonLines(&'a Path),
+    Fixed(&'a Path),
     Folder(&'a Path, crate::Selection),
 }
 
 impl Place<'_> {
     pub fn path(&self) -> &Path {
-        let (Self::Sqlite { file: path, .. } | Self::JsonLines(path) | Self::Folder(path, _)) =
-            self;
+        let (Self::Sqlite { file: path, .. }
+        | Self::JsonLines(path)
+        | Self::Fixed(path)
+        | Self::Folder(path, _)) = self;
         path
     }
 }
@@ -134,8 +139,8 @@ impl Config {
 impl StoreConfig {
     /// The table defaults to the store's name.
     pub fn place<'a>(&'a self, name: &'a str) -> Result<Place<'a>> {
-        let (kind, place) = match (&self.sqlite, &self.jsonl, &self.folder) {
-            (Some(file), None, None) => {
+        let (kind, place) = match (&self.sqlite, &self.jsonl, &self.fixed, &self.folder) {
+            (Some(file), None, None, None) => {
                 let table = self.table.as_deref().unwrap_or(name);
                 let column = (self.column.as_deref()).ok_or_else(|| {
                     Error::usage("add `column`, naming the column that holds the records")
@@ -149,8 +154,9 @@ impl StoreConfig {
                     },
                 )
             }
-            (None, Some(file), None) => ("jsonl", Place::JsonLines(file)),
-            (None, None, Some(folder)) => {
+            (None, Some(file), None, None) => ("jsonl", Place::JsonLines(file)),
+            (None, None, Some(file), None) => ("fixed", Place::Fixed(file)),
+            (None, None, None, Some(folder)) => {
                 let all = ["**".to_owned()];
                 let include = self
                     .include
@@ -167,18 +173,23 @@ impl StoreConfig {
             }
             _ => {
                 return Err(Error::usage(
-                    "give exactly one of `sqlite`, `jsonl` and `folder`",
+                    "give exactly one of `sqlite`, `jsonl`, `fixed` and `folder`",
                 ));
             }
         };
-        let keys: [(_, _, &[&str]); 7] = [
+        let keys: [(_, _, &[&str]); 8] = [
+            ("min_generation", self.min_generation.is_some(), &["folder"]),
             ("table", self.table.is_some(), &["sqlite"]),
             ("column", self.column.is_some(), &["sqlite"]),
             ("triggers", self.triggers.is_some(), &["sqlite"]),
             ("verify_sql", !self.verify_sql.is_empty(), &["sqlite"]),
             ("include", self.include.is_some(), &["folder"]),
             ("exclude", self.exclude.is_some(), &["folder"]),
-            ("verify", !self.verify.is_empty(), &["jsonl", "folder"]),
+            (
+                "verify",
+                !self.verify.is_empty(),
+                &["jsonl", "fixed", "folder"],
+            ),
         ];
         match keys
             .iter()
@@ -193,23 +204,74 @@ impl StoreConfig {
 }
 
 /// A store's `version` key.
-pub struct Located(pub VersionField);
+pub struct Located(pub Versioning);
 
 impl<'de> Deserialize<'de> for Located {
     fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(
-            deny_unknown_fields,
-            expecting = "where each record holds its version, such as { field = \"/version\" }"
-        )]
-        struct Written {
-            field: String,
-            missing: Option<Version>,
+        let written = WrittenVersion::deserialize(reader)?;
+        let forms = [
+            (written.field.as_deref()).map(Versioning::field),
+            (written.column.as_deref()).map(|name| Ok(Versioning::column(name))),
+            (written.envelope.as_ref()).map(|e| Versioning::envelope(&e.version, &e.value)),
+            (written.tag.as_deref()).map(Versioning::tag),
+            (written.header.as_ref())
+                .map(|header| Versioning::header(header.offset, &header.integer)),
+        ];
+        let mut forms = forms.into_iter().flatten();
+        let (Some(versioning), None) = (forms.next(), forms.next()) else {
+            return Err(de::Error::custom(
+                "give exactly one of `field`, `column`, `envelope`, `tag` and `header`",
+            ));
+        };
+        if written.missing.is_some() && written.field.is_none() && written.column.is_none() {
+            return Err(de::Error::custom(
+                "`missing` goes only with `field` or `column`",
+            ));
         }
-        let Written { field, missing } = Written::deserialize(reader)?;
-        let field = VersionField::new(&field).map_err(de::Error::custom)?;
-        Ok(Self(missing.into_iter().fold(field, VersionField::missing)))
+        let versioning = versioning.map_err(de::Error::custom)?;
+        Ok(Self(
+            written
+                .missing
+                .into_iter()
+                .fold(versioning, Versioning::missing),
+        ))
     }
+}
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "where each record holds its version, such as { field = \"/version\" }"
+)]
+struct WrittenVersion {
+    field: Option<String>,
+    column: Option<String>,
+    envelope: Option<WrittenEnvelope>,
+    tag: Option<String>,
+    header: Option<WrittenHeader>,
+    missing: Option<Version>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenEnvelope {
+    version: String,
+    value: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenHeader {
+    offset: usize,
+    #[serde(rename = "type")]
+    integer: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WrittenClaims {
+    pub file: String,
+    pub field: String,
 }
 
 struct Seconds(Duration);

@@ -6,17 +6,19 @@ mod init;
 mod output;
 mod stores;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::sync::OnceLock;
 
 use self::config::Config;
 use self::stores::{Opened, Stores};
+use crate::course::{Aim, DomainVersion};
 use crate::error::{Error, Result};
 use crate::history::Attempt;
 use crate::migrator::{Migrator, MigratorBuilder};
 use crate::plan::Plan;
 use crate::report::{Report, RolledBack};
+use crate::resolve::Direction;
 use crate::run::Mode;
 use crate::run::retention::Pruned;
 use crate::text::list;
@@ -44,27 +46,8 @@ pub struct Request {
     pub from: Vec<DomainVersion>,
     /// Targets, in place of the project file's and the plugins'.
     pub to: Vec<DomainVersion>,
-}
-
-/// A version for one domain, written `DOMAIN=VERSION`, or just `VERSION` if there is only one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DomainVersion {
-    /// The domain.
-    pub domain: Option<String>,
-    /// The version.
-    pub version: Version,
-}
-
-impl FromStr for DomainVersion {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (domain, version) = match text.rsplit_once('=') {
-            Some((domain, version)) => (Some(domain.to_owned()), version.parse()?),
-            None => (None, text.parse()?),
-        };
-        Ok(Self { domain, version })
-    }
+    /// Whether to go down to them, through down steps. Stores with no target are left out.
+    pub downgrade: bool,
 }
 
 impl Project {
@@ -119,19 +102,8 @@ impl Project {
     /// See [`Migrator::status`].
     pub fn status(&self, request: &Request) -> Result<Plan> {
         let mut stores = self.open_stores(&request.stores)?;
-        let is_stamped = |store: &mut Opened| store.job().store.version_field().is_none();
-        let mut stamped: Vec<_> = stores.opened.iter_mut().collect();
-        // `--from` on stores that carry their versions is for the plan to explain.
-        if stamped.iter_mut().any(|store| is_stamped(store)) {
-            stamped.retain_mut(|store| is_stamped(store));
-        }
-        assign("--from", &request.from, stamped, |store| &mut store.from)?;
-        assign(
-            "--to",
-            &request.to,
-            stores.opened.iter_mut().collect(),
-            |store| &mut store.to,
-        )?;
+        assign_origins(&request.from, &mut stores.opened)?;
+        assign_targets(request, &mut stores.opened, self.migrator()?)?;
         let plan = self.migrator()?.status(&mut stores.jobs())?;
         Ok(Plan {
             absent: stores.absent,
@@ -161,7 +133,7 @@ impl Project {
         let mut stores = self.open_stores(&names)?;
         for (store, plan) in stores.opened.iter_mut().zip(&plan.stores) {
             store.from.clone_from(&plan.adopted);
-            store.to = Some(plan.target.clone());
+            store.aim.clone_from(&plan.aim);
         }
         Ok(stores)
     }
@@ -222,37 +194,86 @@ impl Project {
     }
 }
 
-/// Gives each store the version that is meant for its domain.
-fn assign(
+/// Refuses a version that is for none of these domains, or that says nothing of which.
+fn check_domains(
     flag: &str,
     versions: &[DomainVersion],
-    mut stores: Vec<&mut Opened>,
-    slot: fn(&mut Opened) -> &mut Option<Version>,
+    own: BTreeSet<&str>,
+    all: &BTreeSet<String>,
 ) -> Result<()> {
-    let mut domains: Vec<_> = stores.iter().map(|store| store.domain.clone()).collect();
-    domains.sort();
-    domains.dedup();
-    let mut seen = Vec::new();
-    for DomainVersion { domain, version } in versions.iter().filter(|_| !domains.is_empty()) {
-        let domain = match (domain, &domains[..]) {
-            (None, [only]) => only,
-            (Some(domain), _) if domains.contains(domain) => domain,
-            _ => {
-                return Err(Error::usage(format!(
-                    "write `{flag} DOMAIN={version}`, with one of these domains: {}",
-                    list(&domains)
-                )));
-            }
-        };
-        if seen.contains(&domain) {
+    let mut seen = BTreeSet::new();
+    for DomainVersion { domain, version } in versions.iter().filter(|_| !own.is_empty()) {
+        if domain
+            .as_ref()
+            .map_or(own.len() > 1, |domain| !all.contains(domain))
+        {
             return Err(Error::usage(format!(
-                "`{flag}` is given twice for `{domain}`"
+                "write `{flag} DOMAIN={version}`, with one of these domains: {}",
+                list(all)
             )));
         }
-        seen.push(domain);
-        for store in stores.iter_mut().filter(|store| store.domain == *domain) {
-            *slot(store) = Some(version.clone());
+        if !seen.insert(domain) {
+            return Err(Error::usage(format!(
+                "`{flag}` is given twice for one domain"
+            )));
         }
     }
+    Ok(())
+}
+
+fn assign_origins(from: &[DomainVersion], stores: &mut [Opened]) -> Result<()> {
+    let is_stamped = |store: &mut Opened| store.job().store.versioning().is_none();
+    // `--from` on stores that all carry their versions is for the plan to explain.
+    let any_stamped = stores.iter_mut().any(is_stamped);
+    let mut stores: Vec<_> = stores.iter_mut().collect();
+    stores.retain_mut(|store| !any_stamped || is_stamped(store));
+    let domains: BTreeSet<_> = stores.iter().map(|store| store.domain.clone()).collect();
+    check_domains(
+        "--from",
+        from,
+        domains.iter().map(String::as_str).collect(),
+        &domains,
+    )?;
+    for store in stores {
+        let applies = |from: &&DomainVersion| {
+            from.domain
+                .as_ref()
+                .is_none_or(|domain| *domain == store.domain)
+        };
+        store.from = from.iter().find(applies).map(|from| from.version.clone());
+    }
+    Ok(())
+}
+
+fn assign_targets(request: &Request, stores: &mut Vec<Opened>, migrator: &Migrator) -> Result<()> {
+    let mut all = BTreeSet::new();
+    let mut aimed_at = Vec::new();
+    for store in stores.iter_mut() {
+        let course = migrator
+            .course(&store.job(), &Aim::default())
+            .map_err(|error| error.in_store(&store.name))?;
+        all.extend(course.routes.iter().map(|route| route.domain.name.clone()));
+        let applies = |to: &DomainVersion| {
+            to.domain
+                .as_ref()
+                .is_none_or(|domain| course.find(domain).is_some())
+        };
+        aimed_at.push(request.to.iter().any(applies));
+        if request.downgrade {
+            store.aim = Aim {
+                direction: Direction::Down,
+                targets: Vec::new(),
+            };
+        }
+        store.aim.targets.extend_from_slice(&request.to);
+    }
+    check_domains(
+        "--to",
+        &request.to,
+        stores.iter().map(|store| &*store.domain).collect(),
+        &all,
+    )?;
+    let mut aimed_at = aimed_at.into_iter();
+    stores.retain(|_| aimed_at.next() == Some(true) || !request.downgrade);
     Ok(())
 }

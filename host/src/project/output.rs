@@ -97,7 +97,7 @@ fn replace_with_copy(migrator: &Migrator, opened: &mut Opened, place: &Path) -> 
     if let AnyStore::Files(store) = &mut opened.store {
         store.begin(&opening)?;
         // The plan has checked the stamp. Read again, it goes with the files that are copied.
-        let stamp = store.stamp()?.filter(|_| store.version_field().is_none());
+        let stamp = store.stamp()?.filter(|_| store.versioning().is_none());
         opened.from = stamp.map(|stamp| stamp.version).or(opened.from.take());
         **store = store.copy_to(place)?;
         opened.disposable = true;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Project;
 use super::config::{Place, StoreConfig};
+use crate::course::{Aim, DomainVersion};
 use crate::error::{Cannot, Error, Result};
 use crate::plugin::is_plugin;
 use crate::run::{DEFAULT_KEEP, Job};
@@ -13,7 +14,7 @@ use crate::store::private::found;
 use crate::store::{Store, missing};
 use crate::text::suggest;
 use crate::version::Version;
-use crate::{FileStore, VersionField};
+use crate::{FileStore, MinGeneration, Versioning};
 
 pub enum AnyStore {
     Files(Box<FileStore>),
@@ -26,7 +27,7 @@ pub struct Opened {
     pub domain: String,
     pub store: AnyStore,
     pub from: Option<Version>,
-    pub to: Option<Version>,
+    pub aim: Aim,
     pub keep: usize,
     pub disposable: bool,
     /// The real path of its file or folder.
@@ -52,7 +53,7 @@ impl Opened {
             domain: self.domain.clone(),
             store,
             from: self.from.clone(),
-            to: self.to.clone(),
+            aim: self.aim.clone(),
             keep: self.keep,
             disposable: self.disposable,
         }
@@ -113,7 +114,7 @@ impl Project {
                 Place::Sqlite { table, column, .. } => {
                     format!("{table}\0{column}").to_ascii_lowercase()
                 }
-                Place::JsonLines(_) => String::new(),
+                Place::JsonLines(_) | Place::Fixed(_) => String::new(),
                 Place::Folder(..) => config.domain.clone().unwrap_or_else(|| name.clone()),
             };
             if let Some(other) = owners.insert((real.clone(), part), name) {
@@ -144,8 +145,15 @@ impl Project {
         let store = match place {
             Place::Sqlite { table, column, .. } => sqlite(real, table, column, config, others)?,
             Place::JsonLines(_) => Some(self.files(FileStore::json_lines(path), config)),
+            Place::Fixed(_) => Some(self.files(FileStore::fixed(path), config)),
             Place::Folder(_, selection) => {
+                let claims = (config.min_generation.as_ref())
+                    .map(|claims| MinGeneration::new(&claims.file, &claims.field));
                 let store = FileStore::folder(path, selection.clone());
+                let store = claims
+                    .transpose()?
+                    .into_iter()
+                    .fold(store, FileStore::min_generation);
                 Some(self.files(store.within(self.surroundings(name, located)), config))
             }
         };
@@ -154,7 +162,13 @@ impl Project {
             domain: config.domain.as_deref().unwrap_or(name).to_owned(),
             store,
             from: None,
-            to: config.target.clone(),
+            aim: Aim {
+                targets: Vec::from_iter(config.target.clone().map(|version| DomainVersion {
+                    domain: None,
+                    version,
+                })),
+                ..Aim::default()
+            },
             keep: config.keep.or(self.config.keep).unwrap_or(DEFAULT_KEEP),
             disposable: false,
             path: real.clone(),
@@ -200,7 +214,7 @@ impl Project {
     }
 }
 
-fn field(config: &StoreConfig) -> Option<VersionField> {
+fn field(config: &StoreConfig) -> Option<Versioning> {
     config.version.as_ref().map(|located| located.0.clone())
 }
 

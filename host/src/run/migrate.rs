@@ -10,6 +10,7 @@ use super::retention::suffix;
 use super::tally::Tally;
 use super::{Job, Turn};
 use crate::batch::{Batch, Changes, FULL_RECORDS, Outcomes};
+use crate::course::Course;
 use crate::engine::{Engine, Origin, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::{Action, Attempt, RunId, Stamp};
@@ -55,8 +56,9 @@ impl Migrator {
             return Err(refusal);
         }
         let pending: Vec<_> = plan.stores.iter().filter(|store| store.pending).collect();
-        let routes = pending.iter().map(|store| self.checked_route(store));
-        let routes = routes.collect::<Result<Vec<_>>>()?;
+        let due = (jobs.iter().zip(&plan.stores)).filter(|(_, store)| store.pending);
+        let courses = due.map(|(job, store)| self.checked_course(job, store));
+        let courses = courses.collect::<Result<Vec<_>>>()?;
 
         let access = if mode == Mode::DryRun {
             Access::Rehearse
@@ -75,9 +77,9 @@ impl Migrator {
             originals: Vec::new(),
         };
         run.report.dry_run = mode == Mode::DryRun;
-        let prepared = (turns.iter_mut().zip(pending).zip(&routes))
-            .try_for_each(|((turn, plan), route)| {
-                turn.within(|turn| run.migrate(turn, plan, route))
+        let prepared = (turns.iter_mut().zip(pending).zip(&courses))
+            .try_for_each(|((turn, plan), course)| {
+                turn.within(|turn| run.migrate(turn, plan, course))
             })
             .and_then(|()| run.finish(&mut turns));
         match mode {
@@ -88,44 +90,50 @@ impl Migrator {
     }
 
     /// Compiles and checks the plan's steps now, so that no lock is held meanwhile.
-    fn checked_route(&self, plan: &StorePlan) -> Result<Route> {
-        let route = Route::new(self.registry.domain(&plan.domain)?, Some(&plan.target));
+    fn checked_course(&self, job: &Job, plan: &StorePlan) -> Result<Course> {
+        let course = self.course(job, &plan.aim)?;
         self.with_engine(|engine, _, _| {
-            (plan.versions.iter()).try_for_each(|group| {
-                route
-                    .next_hop(&group.version, &mut engine.runners)
-                    .map(drop)
+            (planned(plan, &course)).try_for_each(|(route, version)| {
+                route.next_hop(version, &mut engine.runners).map(drop)
             })
         })?;
-        Ok(route)
+        Ok(course)
     }
 }
 
+/// The versions that a plan found, each with its domain's route.
+fn planned<'a>(
+    plan: &'a StorePlan,
+    course: &'a Course,
+) -> impl Iterator<Item = (&'a Route, &'a Version)> {
+    (plan.versions.iter())
+        .filter_map(|group| Some((&course.routes[course.find(&group.domain)?], &group.version)))
+}
+
 impl Run<'_> {
-    fn migrate(&mut self, turn: &mut Turn, plan: &StorePlan, route: &Route) -> Result<()> {
-        let target = &route.target;
-        let (origin, from) = match turn.store().version_field() {
-            Some(field) => {
-                let versions = plan.versions.iter().map(|group| group.version.clone());
-                let behind = versions.filter(|version| version != target);
-                (Origin::Each(field.clone()), behind.collect())
-            }
+    fn migrate(&mut self, turn: &mut Turn, plan: &StorePlan, course: &Course) -> Result<()> {
+        let (root, target) = (course.root(), &course.root().target);
+        let keeps_claims = turn.check_claim(course)?;
+        let origin = match turn.store().versioning() {
+            Some(versioning) => Origin::from(versioning),
             None => {
                 turn.stamp = Some(Stamp::new(&plan.domain, target));
-                match turn.stamped_version(&route.domain)? {
-                    Some(version) if version != *target => {
-                        (Origin::All(version.clone()), vec![version])
-                    }
+                match turn.stamped_version(&root.domain)? {
+                    Some(version) if !root.chain(&version)?.is_empty() => Origin::All(version),
                     // Another process got here first.
                     Some(_) if turn.store().stamp()?.is_some() => return Ok(()),
-                    adopted => return self.stamp_only(turn, route, adopted.is_some()),
+                    adopted => return self.stamp_only(turn, plan, adopted.is_some()),
                 }
             }
+        };
+        let from = match &origin {
+            Origin::All(version) => vec![(root, version)],
+            Origin::Each(_) => planned(plan, course).collect(),
         };
         let (folder, disposable) = (turn.store().private_folder(), turn.job.disposable);
         let reversible = self.mode == Mode::Commit && turn.job.keep > 0;
         let attempt = turn.attempt(&self.id, Action::Migrate)?;
-        self.describe(attempt, route, from)?;
+        self.describe(attempt, &from, target)?;
         let file_name = |suffix| format!("{}.{suffix}", attempt.stem());
 
         let lasting = folder
@@ -136,12 +144,18 @@ impl Run<'_> {
             .map(|folder| Writer::create(folder.create()?, file_name(suffix::ORIGINALS)));
         let mut pass = Pass {
             originals: originals.transpose()?,
-            tally: Tally::new(&plan.store, route, log, self.mode == Mode::DryRun),
+            tally: Tally::new(
+                &plan.store,
+                &plan.domain,
+                target,
+                log,
+                self.mode == Mode::DryRun,
+            ),
             store: turn.job.store,
             observer: self.migrator.observer(),
             plan,
         };
-        pass.run(self.migrator, route, &origin)?;
+        pass.run(self.migrator, course, &origin, keeps_claims)?;
         let Pass {
             originals, tally, ..
         } = pass;
@@ -150,21 +164,34 @@ impl Run<'_> {
     }
 
     /// For a store that is empty, or was said to be at the target.
-    fn stamp_only(&mut self, turn: &mut Turn, route: &Route, adopted: bool) -> Result<()> {
+    fn stamp_only(&mut self, turn: &mut Turn, plan: &StorePlan, adopted: bool) -> Result<()> {
         if !adopted && has_records(turn.store())? {
             return Err(ErrorKind::NoStamp.into());
         }
-        turn.attempt(&self.id, Action::Stamp)?.to = vec![route.target.clone()];
-        let tally = Tally::new(&turn.job.name, route, Log::new(None), false);
+        turn.attempt(&self.id, Action::Stamp)?.to = vec![plan.target.clone()];
+        let tally = Tally::new(
+            &plan.store,
+            &plan.domain,
+            &plan.target,
+            Log::new(None),
+            false,
+        );
         self.report.stores.push(tally.finish()?);
         Ok(())
     }
 
-    fn describe(&self, attempt: &mut Attempt, route: &Route, from: Vec<Version>) -> Result<()> {
+    fn describe(
+        &self,
+        attempt: &mut Attempt,
+        from: &[(&Route, &Version)],
+        target: &Version,
+    ) -> Result<()> {
         let registry = &self.migrator.registry;
         let mut steps = BTreeSet::new();
-        for version in &from {
-            for hop in route.domain.chain(version, &route.target)? {
+        let mut moved = BTreeSet::new();
+        for (route, version) in from {
+            for hop in route.chain(version)? {
+                moved.insert((*version).clone());
                 steps.extend(hop.steps.iter().map(|&step| (hop.to.clone(), step)));
             }
         }
@@ -178,8 +205,8 @@ impl Run<'_> {
         }
         attempt.parameters =
             blake3::hash(registry.compiler.settings.parameters.as_bytes()).to_string();
-        attempt.from = from;
-        attempt.to = vec![route.target.clone()];
+        attempt.from = moved.into_iter().collect();
+        attempt.to = vec![target.clone()];
         Ok(())
     }
 
@@ -256,19 +283,40 @@ struct Pass<'a> {
 type Piece = (Changes, Option<Block>);
 
 impl Pass<'_> {
-    fn run(&mut self, migrator: &Migrator, route: &Route, origin: &Origin) -> Result<()> {
+    fn run(
+        &mut self,
+        migrator: &Migrator,
+        course: &Course,
+        origin: &Origin,
+        keeps_claims: bool,
+    ) -> Result<()> {
         let kind = self.store.record_kind();
-        let task = Task::new(route, origin, kind);
-        let reversible = self.originals.is_some();
+        let task = Task::new(course, origin, kind);
+        // Digests of such small records would outweigh them. The file's own hash serves.
+        let digests = self.originals.is_some() && kind != RecordKind::Fixed;
+        let migrated = match origin {
+            Origin::All(_) => &Origin::All(course.root().target.clone()),
+            each => each,
+        };
         self.tell_progress();
         migrator.pipeline().run(self, || {
             let mut engine = Engine::new(&migrator.registry);
             let mut buffer = Vec::new();
             move |batch: Batch, deliver: Deliver<Piece>| {
-                migrate_batch(&mut engine, task, batch, deliver, |changes| {
+                migrate_batch(&mut engine, task, batch, deliver, |mut changes| {
+                    if keeps_claims {
+                        let Changes { batch, outcomes } = &changes;
+                        let highest = |place| {
+                            course
+                                .highest_in(migrated, outcomes.body(batch, place)?)
+                                .ok()?
+                        };
+                        changes.outcomes.generations =
+                            (0..outcomes.states.len()).map(highest).collect();
+                    }
                     let block =
                         || Block::of_changes(&changes, kind == RecordKind::Value, &mut buffer);
-                    let block = reversible.then(block);
+                    let block = digests.then(block);
                     (changes, block)
                 });
             }
@@ -279,7 +327,7 @@ impl Pass<'_> {
         self.observer.tell(Progress::Records {
             store: &self.plan.store,
             done: self.tally.counts().records(),
-            total: self.plan.records(),
+            total: self.plan.records,
         });
     }
 }

@@ -14,9 +14,11 @@ use std::time::Duration;
 
 pub use self::migrate::{Mode, migrate_batch};
 use crate::cancel::Cancellation;
+use crate::course::{Aim, DomainVersion};
 use crate::error::Result;
 use crate::history::{Action, Attempt, RunId, Stamp};
 use crate::migrator::Migrator;
+use crate::resolve::Direction;
 use crate::store::{Access, Opening, Store};
 use crate::version::Version;
 
@@ -29,7 +31,7 @@ pub struct Job<'a> {
     pub(crate) domain: String,
     pub(crate) store: &'a mut dyn Store,
     pub(crate) from: Option<Version>,
-    pub(crate) to: Option<Version>,
+    pub(crate) aim: Aim,
     pub(crate) keep: usize,
     /// Whether the store is a copy that is thrown away on failure, with its private folder.
     pub(crate) disposable: bool,
@@ -43,7 +45,7 @@ impl<'a> Job<'a> {
             domain: domain.to_owned(),
             store,
             from: None,
-            to: None,
+            aim: Aim::default(),
             keep: DEFAULT_KEEP,
             disposable: false,
         }
@@ -61,9 +63,24 @@ impl<'a> Job<'a> {
         self
     }
 
-    /// The version to reach, in place of the domain's current one.
+    /// The version to reach, in place of the domain's current one. Nested domains go to the
+    /// versions that they had by then, as if all came from one counter.
     pub fn to(mut self, version: impl Into<Version>) -> Self {
-        self.to = Some(version.into());
+        let (domain, version) = (None, version.into());
+        self.aim.targets.push(DomainVersion { domain, version });
+        self
+    }
+
+    /// The version that one of the store's domains is to reach.
+    pub fn domain_to(mut self, domain: &str, version: impl Into<Version>) -> Self {
+        let (domain, version) = (Some(domain.to_owned()), version.into());
+        self.aim.targets.push(DomainVersion { domain, version });
+        self
+    }
+
+    /// Goes down to the targets, through down steps. Whatever has no target stays as it is.
+    pub fn downgrade(mut self) -> Self {
+        self.aim.direction = Direction::Down;
         self
     }
 
@@ -155,6 +172,8 @@ impl Migrator {
             access,
             domain: job.domain.clone(),
             store: job.name.clone(),
+            adopted: job.from.clone(),
+            known: self.registry.domains.get(&job.domain).cloned(),
             lock_wait: settings.limits.lock_wait,
             cancellation: settings.cancellation.clone(),
             observer: self.observer().clone(),

@@ -22,7 +22,7 @@ impl Migrator {
     pub(crate) fn stamp_job(&self, job: &mut Job, version: &Version) -> Result<()> {
         let domain = self.registry.domain(&job.domain)?;
         domain.check_kind(version).map_err(Error::usage)?;
-        if job.store.version_field().is_some() {
+        if job.store.versioning().is_some() {
             let problem = "its records carry their own version, so it takes no stamp";
             return Err(Error::usage(problem).in_store(&job.name));
         }

@@ -10,8 +10,8 @@ use super::log::Log;
 use crate::batch::{Change, Changes, State};
 use crate::error::Result;
 use crate::report::{Counts, FailureKind, Loss, LossCount, SHOWN, Sample, StoreReport};
-use crate::route::Route;
 use crate::text::{hex, shorten};
+use crate::version::Version;
 
 /// Each time-out costs the whole limit, so this many end the run.
 const MOST_TIMEOUTS: u32 = 10;
@@ -33,11 +33,11 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(store: &str, route: &Route, log: Log, sampling: bool) -> Self {
+    pub fn new(store: &str, domain: &str, target: &Version, log: Log, sampling: bool) -> Self {
         let report = StoreReport {
             store: store.to_owned(),
-            domain: route.domain.name.clone(),
-            target: route.target.clone(),
+            domain: domain.to_owned(),
+            target: target.clone(),
             counts: Counts::default(),
             failures: Vec::new(),
             losses: Vec::new(),
@@ -84,7 +84,7 @@ impl Tally {
             }
         }
         for (place, loss) in &outcomes.losses {
-            let key = changes.record(*place).key;
+            let key = changes.key(*place);
             (self.log).add(&json!({ "key": key, "step": loss.step, "loss": loss.message }))?;
             if let Some(count) = self.losses.get_mut(loss) {
                 *count += 1;
@@ -103,19 +103,22 @@ impl Tally {
     }
 
     fn sample(&mut self, changes: &Changes) {
-        let samples = changes.iter().filter_map(|(record, change)| {
-            let new: &[u8] = match change {
-                Change::Keep => return None,
-                Change::Replace { body, .. } => body,
-                Change::Drop => b"",
-            };
-            let binary = !is_text(record.body) || !is_text(new);
-            Some(Sample {
-                key: record.key.to_owned(),
-                old: show(record.body, binary),
-                new: show(new, binary),
-            })
-        });
+        let samples = changes
+            .iter()
+            .enumerate()
+            .filter_map(|(place, (record, change))| {
+                let new: &[u8] = match change {
+                    Change::Keep => return None,
+                    Change::Replace { body, .. } => body,
+                    Change::Drop => b"",
+                };
+                let binary = !is_text(record.body) || !is_text(new);
+                Some(Sample {
+                    key: changes.key(place).into_owned(),
+                    old: show(record.body, binary),
+                    new: show(new, binary),
+                })
+            });
         let room = SAMPLES - self.report.samples.len();
         self.report.samples.extend(samples.take(room));
     }

@@ -50,7 +50,9 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
     };
     let (store, total) = (&turn.job.name, migration.counts.records());
     let mut done = 0;
-    while let Some(records) = undoing.restore_batch()? {
+    while kind != RecordKind::Fixed
+        && let Some(records) = undoing.restore_batch()?
+    {
         turn.opening.cancellation.check()?;
         done += records;
         (turn.opening.observer).tell(Progress::Records { store, done, total });
@@ -261,7 +263,7 @@ impl Undoing<'_> {
             let changed = original.fate == Fate::Changed;
             let save = save_line(&key, "deleted", "original", original.body);
             let undone = match self.kind {
-                RecordKind::Line => self.migration.counts.written() > 0,
+                RecordKind::Line | RecordKind::Fixed => self.migration.counts.written() > 0,
                 RecordKind::File => changed,
                 // The rest of its row went with it, or it was set to NULL on purpose.
                 RecordKind::Value => false,
@@ -296,14 +298,21 @@ impl Undoing<'_> {
                 }
             }
         }
-        self.counts.changed += self.migration.counts.dropped;
+        self.counts.changed += match self.kind {
+            RecordKind::Fixed => self.migration.counts.written(),
+            _ => self.migration.counts.dropped,
+        };
         if self.kind == RecordKind::Value {
             return Ok(false);
         }
         let changed_since = self.store.restore_files(self.migration)?;
         if changed_since && self.conflicts.count == 0 {
-            self.conflicts
-                .add(&self.store.name(), "its order or layout changed");
+            let what = match self.kind {
+                RecordKind::Line => "its order or layout changed",
+                RecordKind::File => "a `min_generation` file changed",
+                _ => "edited",
+            };
+            self.conflicts.add(&self.store.name(), what);
         }
         Ok(changed_since || self.counts.dropped > 0)
     }

@@ -7,6 +7,7 @@ pub(crate) mod private;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use self::private::PrivateFolder;
@@ -15,8 +16,10 @@ use crate::cancel::Cancellation;
 use crate::error::{Error, Result};
 use crate::history::Attempt;
 pub use crate::history::Stamp;
-use crate::locate::VersionField;
+use crate::locate::Versioning;
 use crate::progress::{Observer, Progress};
+use crate::resolve::Domain;
+use crate::version::Version;
 
 /// A place where the records of one domain live, and that can change them all or not at all.
 ///
@@ -28,7 +31,7 @@ pub trait Store {
     fn name(&self) -> String;
 
     /// Where each record holds its version. Without one, the store has a stamp.
-    fn version_field(&self) -> Option<&VersionField> {
+    fn versioning(&self) -> Option<&Versioning> {
         None
     }
 
@@ -55,6 +58,11 @@ pub trait Store {
 
     /// Every attempt that was committed, oldest first.
     fn history(&mut self) -> Result<Vec<Attempt>>;
+
+    /// If it notes beside its records which generation they need, the highest such note.
+    fn claim(&mut self) -> Result<Option<Claim>> {
+        Ok(None)
+    }
 
     /// How much it holds, if that is quicker to learn than by reading it.
     fn extent(&mut self) -> Result<Option<Extent>> {
@@ -129,6 +137,17 @@ pub enum RecordKind {
     Line,
     /// Files, whose keys are their paths. The store keeps the old files.
     File,
+    /// Binary records end to end in one file. The store keeps the old file.
+    Fixed,
+}
+
+/// A note of the generation that some records need.
+#[derive(Clone, Debug, Default)]
+pub struct Claim {
+    /// The generation, unless nothing is claimed.
+    pub generation: Option<u64>,
+    /// Where the note is.
+    pub place: String,
 }
 
 /// How much a store holds.
@@ -166,6 +185,10 @@ pub struct Opening {
     /// The domain of the records.
     pub domain: String,
     pub(crate) store: String,
+    /// The version that a store with no stamp was said to be in.
+    pub(crate) adopted: Option<Version>,
+    /// Absent if no plugin knows the domain, as in a rollback.
+    pub(crate) known: Option<Arc<Domain>>,
     pub(crate) lock_wait: Duration,
     pub(crate) cancellation: Cancellation,
     pub(crate) observer: Observer,

@@ -292,3 +292,11 @@ pub fn manifest(name: &str, domain: &str, steps: &[(u64, u64)]) -> String {
     let steps: Vec<_> = steps.iter().map(step).collect();
     serde_json::json!({ "name": name, "compatibility": { "migration_steps": steps } }).to_string()
 }
+
+/// Appends a custom section to a component.
+pub fn with_section(mut component: Vec<u8>, name: &str, data: &str) -> Vec<u8> {
+    use wasm_encoder::ComponentSection;
+    let (name, data) = (name.into(), data.as_bytes().into());
+    wasm_encoder::CustomSection { name, data }.append_to_component(&mut component);
+    component
+}

@@ -1,5 +1,6 @@
 //! The `upcaster` command. Each subcommand parses its arguments, calls the library and prints.
 
+mod downgrade;
 mod history;
 mod init;
 mod inspect;
@@ -18,16 +19,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use upcaster::{Error, ErrorKind};
+use upcaster::{Error, ErrorKind, Migrator, Result};
 
+use crate::show::{PLAIN, Text};
 use crate::terminal::Terminal;
 
 /// Migrates stored records through sandboxed WebAssembly plugins, all or nothing.
 #[derive(Parser)]
-#[command(version, after_help = EXIT_STATUSES)]
+#[command(after_help = EXIT_STATUSES, arg_required_else_help = true)]
 struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 
     /// The project file
     #[arg(
@@ -41,6 +43,10 @@ struct Arguments {
     /// Print the result, or the error, as JSON
     #[arg(long, global = true)]
     json: bool,
+
+    /// Print the versions to quote in a bug report
+    #[arg(long, short = 'V')]
+    version: bool,
 }
 
 #[derive(Subcommand)]
@@ -49,6 +55,7 @@ enum Command {
     Status(status::Status),
     Plan(plan::Plan),
     Migrate(migrate::Migrate),
+    Downgrade(downgrade::Downgrade),
     Stamp(stamp::Stamp),
     History(history::History),
     Rollback(rollback::Rollback),
@@ -89,21 +96,40 @@ impl From<&Error> for Exit {
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let terminal = &mut Terminal::new(arguments.config, arguments.json);
-    let result = match arguments.command {
-        Command::Init(command) => command.run(terminal),
-        Command::Status(command) => command.run(terminal),
-        Command::Plan(command) => command.run(terminal),
-        Command::Migrate(command) => command.run(terminal),
-        Command::Stamp(command) => command.run(terminal),
-        Command::History(command) => command.run(terminal),
-        Command::Rollback(command) => command.run(terminal),
-        Command::Prune(command) => command.run(terminal),
-        Command::Pipe(command) => command.run(terminal),
-        Command::Inspect(command) => command.run(terminal),
+    let result = match arguments.command.filter(|_| !arguments.version) {
+        Some(command) => run(command, terminal),
+        None if arguments.version => about(terminal),
+        None => Err(ErrorKind::Usage("name a command; `upcaster --help` lists them".into()).into()),
     };
     let exit = result.unwrap_or_else(|error| {
         terminal.fail(&error);
         Exit::from(&error)
     });
     ExitCode::from(exit as u8)
+}
+
+fn run(command: Command, terminal: &mut Terminal) -> Result<Exit> {
+    match command {
+        Command::Init(command) => command.run(terminal),
+        Command::Status(command) => command.run(terminal),
+        Command::Plan(command) => command.run(terminal),
+        Command::Migrate(command) => command.run(terminal),
+        Command::Downgrade(command) => command.run(terminal),
+        Command::Stamp(command) => command.run(terminal),
+        Command::History(command) => command.run(terminal),
+        Command::Rollback(command) => command.run(terminal),
+        Command::Prune(command) => command.run(terminal),
+        Command::Pipe(command) => command.run(terminal),
+        Command::Inspect(command) => command.run(terminal),
+    }
+}
+
+/// The project's plugins count if they load. A bug report may be about their not loading.
+fn about(terminal: &Terminal) -> Result<Exit> {
+    let about = (terminal
+        .project()
+        .and_then(|project| Ok(project.migrator()?.about())))
+    .or_else(|_| Migrator::builder().build().map(|bare| bare.about()))?;
+    terminal.result(&about, || Text::one(PLAIN, &about));
+    Ok(Exit::Done)
 }

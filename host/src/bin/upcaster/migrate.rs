@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use upcaster::{Mode, Report, Result};
+use upcaster::{Mode, Report, Request, Result};
 
 use crate::options::{Running, Scope};
 use crate::terminal::Terminal;
@@ -34,10 +34,19 @@ pub struct Migrate {
 
 impl Migrate {
     pub fn run(self, terminal: &Terminal) -> Result<Exit> {
+        self.run_as(terminal, "Migrate", |request| request)
+    }
+
+    pub fn run_as(
+        self,
+        terminal: &Terminal,
+        verb: &str,
+        adjust: fn(Request) -> Request,
+    ) -> Result<Exit> {
         let project = terminal
             .project()?
             .configure(|builder| self.running.apply(builder))?;
-        let plan = project.plan(&self.scope.into())?;
+        let plan = project.plan(&adjust(self.scope.into()))?;
         if !plan.is_pending() && self.output.is_none() {
             let mut nothing = Report::default();
             nothing.dry_run = self.dry_run;
@@ -47,12 +56,12 @@ impl Migrate {
         terminal.explain(show::plan::plan(&plan).blank());
 
         let harmless = self.dry_run || self.output.is_some();
-        let (mode, question) = match (self.dry_run, self.no_rollback) {
+        let (mode, warning) = match (self.dry_run, self.no_rollback) {
             (true, _) => (Mode::DryRun, ""),
-            (_, true) => (Mode::NoRollback, "Migrate, with no way back?"),
-            _ => (Mode::Commit, "Migrate?"),
+            (_, true) => (Mode::NoRollback, ", with no way back"),
+            _ => (Mode::Commit, ""),
         };
-        terminal.approve(question, self.yes || harmless)?;
+        terminal.approve(&format!("{verb}{warning}?"), self.yes || harmless)?;
         let report = match &self.output {
             Some(folder) => project.apply_to_copy(&plan, folder)?,
             None => project.apply(&plan, mode)?,

@@ -22,7 +22,12 @@ pub struct Scope {
 
 impl From<Scope> for Request {
     fn from(Scope { stores, from, to }: Scope) -> Self {
-        Self { stores, from, to }
+        Self {
+            stores,
+            from,
+            to,
+            downgrade: false,
+        }
     }
 }
 

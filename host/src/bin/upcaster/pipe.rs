@@ -1,7 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use upcaster::{Migrator, MigratorBuilder, Origin, Result, Version, VersionField};
+use upcaster::{Migrator, MigratorBuilder, Origin, Result, Version, Versioning};
 
 use crate::Exit;
 use crate::options::Running;
@@ -43,8 +43,8 @@ impl Pipe {
         let origin = match (self.field, self.from) {
             (None, Some(version)) => Origin::All(version),
             (field, missing) => {
-                let field = VersionField::new(&field.unwrap_or_default())?;
-                Origin::Each(missing.into_iter().fold(field, VersionField::missing))
+                let field = Versioning::field(&field.unwrap_or_default())?;
+                Origin::Each(missing.into_iter().fold(field, Versioning::missing))
             }
         };
         let builder = (self.plugin.into_iter()).fold(Migrator::builder(), MigratorBuilder::plugins);

@@ -1,11 +1,14 @@
 //! A store in which each file is one record.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
 use super::Contents;
+use super::claims::{MinGeneration, Needs};
+use super::journal::parent;
 use super::lines::BYTE_ORDER_MARK;
 use super::mark::Mark;
 use super::staging::{Staging, refuse_if_open, replaceable};
@@ -13,7 +16,7 @@ use super::walk::{Listing, Walk};
 use crate::batch::{Batch, Change, Changes, Record};
 use crate::error::{Cannot, Result};
 use crate::os::{self, Signature};
-use crate::store::{Extent, Receipt};
+use crate::store::{Claim, Extent, Receipt};
 use crate::text::{Count, escape_invalid};
 
 /// The tag of a text file that began with a byte order mark. Steps never see the mark.
@@ -24,17 +27,22 @@ pub struct Folder {
     /// In the order of their paths.
     files: Vec<(PathBuf, Signature)>,
     unfollowed: Vec<PathBuf>,
+    claims: Option<MinGeneration>,
+    needs: BTreeMap<PathBuf, Needs>,
     next: usize,
     buffer: Vec<u8>,
 }
 
 impl Folder {
-    pub fn open(root: &Dir, walk: Walk) -> Result<Self> {
+    pub fn open(root: &Dir, walk: Walk, claims: Option<MinGeneration>) -> Result<Self> {
+        let walk = walk.without(claims.as_ref().map(MinGeneration::name));
         let Listing { files, unfollowed } = walk.list(root)?;
         Ok(Self {
             walk,
             files: files.into_iter().collect(),
             unfollowed,
+            claims,
+            needs: BTreeMap::new(),
             next: 0,
             buffer: Vec::new(),
         })
@@ -104,10 +112,18 @@ impl Contents for Folder {
         receipt: &mut Receipt,
     ) -> Result<()> {
         for (place, (record, change)) in changes.iter().enumerate() {
+            let path = os::path_from_bytes(record.address.to_vec());
+            // A rollback computes nothing: it puts the old claims back.
+            if changes.has_generations() {
+                let needs = self.needs.entry(parent(&path).to_owned()).or_default();
+                needs.generation = needs.generation.max(changes.generation(place));
+                needs.written = (change != Change::Keep)
+                    .then(|| path.clone())
+                    .or(needs.written.take());
+            }
             if change == Change::Keep {
                 continue;
             }
-            let path = os::path_from_bytes(record.address.to_vec());
             refuse_if_open(root, &path)?;
             if let Err(cause) = (stage(root, staging, &path, record, change))
                 .cannot(format_args!("write the new {}", record.key))?
@@ -116,6 +132,18 @@ impl Contents for Folder {
             }
         }
         Ok(())
+    }
+
+    fn claim(&self, root: &Dir) -> Result<Option<Claim>> {
+        let records = self.files.iter().map(|(path, _)| &**path);
+        self.claims
+            .as_ref()
+            .map(|claims| claims.highest(root, records))
+            .transpose()
+    }
+
+    fn settle(&mut self, root: &Dir, staging: &mut Staging) -> Result<()> {
+        (self.claims.iter()).try_for_each(|claims| claims.stage(root, staging, &self.needs))
     }
 
     fn changed_file(&self, root: &Dir) -> Result<Option<PathBuf>> {

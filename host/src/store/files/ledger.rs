@@ -75,7 +75,10 @@ impl Ledger {
             ) else {
                 continue;
             };
-            let (run, passed) = (migration.stem(), stamp >= to);
+            let (run, passed) = (
+                migration.stem(),
+                if from < to { stamp >= to } else { stamp <= to },
+            );
             // A run that was undone may have been wrong to change a file.
             if self.overruled.contains(&run) || (passed && !in_effect.contains(&migration)) {
                 continue;

@@ -1,6 +1,8 @@
-//! Stores that are files: one file of JSON Lines, or a folder with one record in each file.
+//! Stores that are files: one file of lines or of fixed-size records, or a folder with one record in each file.
 
+mod claims;
 mod copy;
+mod fixed;
 mod folder;
 mod journal;
 mod ledger;
@@ -17,24 +19,29 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
+pub use self::claims::MinGeneration;
+use self::fixed::{FixedReader, Sizes};
 use self::folder::Folder;
 use self::journal::{Journal, parent, staged_name};
 use self::ledger::Suspicion;
+use self::lines::LineReader;
 use self::staging::{Staging, refuse_if_open};
-use self::stream::Stream;
+use self::stream::{Reader, Stream};
 use self::transaction::Transaction;
 use self::verify::Verify;
 use self::walk::Walk;
 pub use self::walk::{Selection, Surroundings};
 use super::private::found;
-use super::{Batch, Changes, Extent, Opening, PrivateFolder, Receipt, RecordKind, Stamp, Store};
+use super::{
+    Batch, Changes, Claim, Extent, Opening, PrivateFolder, Receipt, RecordKind, Stamp, Store,
+};
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
 use crate::history::{Action, Attempt};
-use crate::locate::VersionField;
+use crate::locate::{Form, Versioning};
 use crate::run::retention::suffix;
 
-/// Records in a JSON Lines file or in the files of a folder.
+/// Records in a JSON Lines file, in a binary file, or in the files of a folder.
 ///
 /// The stamp, the history and the old files are kept in `.upcaster/`, beside the file or within
 /// the folder.
@@ -46,9 +53,11 @@ pub struct FileStore {
 #[derive(Clone)]
 struct Settings {
     path: PathBuf,
-    /// Absent for JSON Lines.
+    kind: RecordKind,
+    /// Present for a folder.
     selection: Option<Selection>,
-    field: Option<VersionField>,
+    field: Option<Versioning>,
+    claims: Option<MinGeneration>,
     verify: Option<Verify>,
     surroundings: Surroundings,
 }
@@ -73,7 +82,11 @@ trait Contents {
         receipt: &mut Receipt,
     ) -> Result<()>;
 
-    fn settle(&mut self, _staging: &mut Staging) {}
+    fn settle(&mut self, root: &Dir, staging: &mut Staging) -> Result<()>;
+
+    fn claim(&self, _root: &Dir) -> Result<Option<Claim>> {
+        Ok(None)
+    }
 
     /// A file that has been written, added or removed since the contents were opened.
     fn changed_file(&self, root: &Dir) -> Result<Option<PathBuf>>;
@@ -81,7 +94,8 @@ trait Contents {
 
 struct Open {
     settings: Settings,
-    /// The name of the one file within the transaction's root, for JSON Lines.
+    opening: Opening,
+    /// The name of the one file within the transaction's root, unless it is a folder.
     file: PathBuf,
     contents: Option<Box<dyn Contents>>,
     staging: Option<Staging>,
@@ -92,19 +106,26 @@ struct Open {
 impl FileStore {
     /// One record on each line of a file. Blank lines are kept, and are no records.
     pub fn json_lines(file: impl Into<PathBuf>) -> Self {
-        Self::new(file.into(), None)
+        Self::new(file.into(), RecordKind::Line, None)
+    }
+
+    /// Binary records end to end, of the size that the plugins give their version.
+    pub fn fixed(file: impl Into<PathBuf>) -> Self {
+        Self::new(file.into(), RecordKind::Fixed, None)
     }
 
     /// One record in each selected file of a folder.
     pub fn folder(folder: impl Into<PathBuf>, selection: Selection) -> Self {
-        Self::new(folder.into(), Some(selection))
+        Self::new(folder.into(), RecordKind::File, Some(selection))
     }
 
-    fn new(path: PathBuf, selection: Option<Selection>) -> Self {
+    fn new(path: PathBuf, kind: RecordKind, selection: Option<Selection>) -> Self {
         let settings = Settings {
             path,
             selection,
             field: None,
+            claims: None,
+            kind,
             verify: None,
             surroundings: Surroundings::default(),
         };
@@ -113,8 +134,14 @@ impl FileStore {
     }
 
     /// Reads and writes a version in each record, in place of a stamp.
-    pub fn versioned_by(mut self, field: VersionField) -> Self {
+    pub fn versioned_by(mut self, field: Versioning) -> Self {
         self.settings.field = Some(field);
+        self
+    }
+
+    /// For a folder: refuses newer data by these files, and keeps them true. They are no records.
+    pub fn min_generation(mut self, claims: MinGeneration) -> Self {
+        self.settings.claims = Some(claims);
         self
     }
 
@@ -162,6 +189,23 @@ impl FileStore {
 
 impl Open {
     fn begin(settings: &Settings, opening: &Opening) -> Result<Self> {
+        match (
+            settings.field.as_ref().map(|field| &*field.form),
+            settings.kind,
+        ) {
+            (Some(Form::Header(_)) | None, _) => {}
+            (Some(Form::Column(_)), _) => {
+                return Err(Error::usage(
+                    "only a table has a `column` for its `version`",
+                ));
+            }
+            (Some(_), RecordKind::Fixed) => {
+                return Err(Error::usage(
+                    "a fixed-size record can hold its version only in a `header`",
+                ));
+            }
+            _ => {}
+        }
         let shown = settings.path.display();
         // Through a link, so that the link survives and its target is what gets migrated.
         let real = found(settings.path.canonicalize()).cannot(format_args!("open {shown}"))?;
@@ -177,6 +221,7 @@ impl Open {
         let private = PrivateFolder::new(base, &[shape, name]).owned_like(&real);
         Ok(Self {
             settings: settings.clone(),
+            opening: opening.clone(),
             file: file.into(),
             contents: None,
             staging: None,
@@ -192,11 +237,43 @@ impl Open {
             (Some(contents), _) => contents,
             (None, Some(selection)) => {
                 let walk = Walk::new(base, selection, &self.settings.surroundings)?;
-                Box::new(Folder::open(root, walk)?)
+                Box::new(Folder::open(root, walk, self.settings.claims.clone())?)
             }
-            (None, None) => Box::new(Stream::open(root, self.file.clone())?),
+            (None, None) => {
+                let sizes = self.sizes();
+                Box::new(Stream::open(root, self.file.clone(), |file| {
+                    match self.settings.kind {
+                        RecordKind::Fixed => Reader::Fixed(FixedReader::new(file, sizes)),
+                        _ => Reader::Lines(LineReader::new(file)),
+                    }
+                })?)
+            }
         };
         Ok((&mut **self.contents.insert(contents), root))
+    }
+
+    fn sizes(&self) -> Sizes {
+        let sizes = self
+            .opening
+            .known
+            .as_ref()
+            .map(|domain| &domain.shapes.sizes);
+        let stamp = self
+            .transaction
+            .ledger
+            .stamp
+            .as_ref()
+            .map(|stamp| &stamp.version);
+        let size = stamp
+            .or(self.opening.adopted.as_ref())
+            .and_then(|version| sizes?.get(version));
+        match (self.settings.field.as_ref().map(|field| &*field.form), size) {
+            (Some(Form::Header(header)), _) => {
+                Sizes::ByHeader(*header, sizes.cloned().unwrap_or_default())
+            }
+            (None, Some(&size @ 1..)) => Sizes::All(size),
+            _ => Sizes::Unknown,
+        }
     }
 
     /// Runs `action` with the staging area, which is set up on first use.
@@ -230,7 +307,7 @@ impl Open {
         self.copy_to(copy.path())?;
         for (place, entry) in staging.entries.iter().enumerate() {
             let path = copy.path().join(&entry.path);
-            std::fs::remove_file(&path)?;
+            found(std::fs::remove_file(&path))?;
             if let (Some(folder), Some(_)) = (&staging.folder, &entry.new) {
                 copy::copy_file(folder, &staged_name(place), &path)?;
             }
@@ -260,15 +337,12 @@ impl Store for FileStore {
         self.settings.path.display().to_string()
     }
 
-    fn version_field(&self) -> Option<&VersionField> {
+    fn versioning(&self) -> Option<&Versioning> {
         self.settings.field.as_ref()
     }
 
     fn record_kind(&self) -> RecordKind {
-        match self.settings.selection {
-            Some(_) => RecordKind::File,
-            None => RecordKind::Line,
-        }
+        self.settings.kind
     }
 
     fn begin(&mut self, opening: &Opening) -> Result<()> {
@@ -319,6 +393,14 @@ impl Store for FileStore {
         Ok(self.open()?.transaction.ledger.history.clone())
     }
 
+    fn claim(&mut self) -> Result<Option<Claim>> {
+        if self.settings.claims.is_none() {
+            return Ok(None);
+        }
+        let (contents, root) = self.open()?.contents()?;
+        contents.claim(root)
+    }
+
     fn extent(&mut self) -> Result<Option<Extent>> {
         Ok(self.open()?.contents()?.0.extent())
     }
@@ -345,7 +427,8 @@ impl Store for FileStore {
     }
 
     fn restore_files(&mut self, migration: &Attempt) -> Result<bool> {
-        if migration.counts.written() == 0 {
+        let is_fixed = self.settings.kind == RecordKind::Fixed;
+        if migration.counts.written() == 0 && !(is_fixed && migration.counts.records() > 0) {
             return Ok(false);
         }
         self.open()?.staged(|open, staging| {
@@ -362,7 +445,7 @@ impl Store for FileStore {
     fn settle(&mut self) -> Result<()> {
         let open = self.open()?;
         if let (Some(contents), Some(staging)) = (&mut open.contents, &mut open.staging) {
-            contents.settle(staging);
+            contents.settle(&open.transaction.root, staging)?;
         }
         Ok(())
     }

@@ -82,7 +82,7 @@ impl Staging {
                 )?;
                 io::Result::Ok(staged.marker.finish())
             };
-            if Some(copy().cannot(format_args!("restore {shown}"))?) != old {
+            if old.is_some() && Some(copy().cannot(format_args!("restore {shown}"))?) != old {
                 let what = format!("the original of {shown}");
                 return Err(crate::history::damaged(&what, "its hash has changed"));
             }

@@ -1,4 +1,4 @@
-//! A store that is one file of lines, and is replaced as a whole.
+//! A store that is one file of records, and is replaced as a whole.
 
 use std::fs::File;
 use std::io::Write;
@@ -7,25 +7,35 @@ use std::path::PathBuf;
 use cap_std::fs::Dir;
 
 use super::Contents;
-use super::lines::{LineReader, render};
+use super::fixed::{self, FixedReader, Sizes};
+use super::lines::{self, LineReader};
 use super::mark::Marking;
 use super::staging::{StagedFile, Staging, open_to_replace};
 use crate::batch::{Batch, Change, Changes};
 use crate::error::{Cannot, Result};
 use crate::os::Signature;
-use crate::store::Receipt;
+use crate::store::{Extent, Receipt};
+
+pub enum Reader {
+    Lines(LineReader<Marking<File>>),
+    Fixed(FixedReader<Marking<File>>),
+}
 
 pub struct Stream {
     name: PathBuf,
     signature: Signature,
-    reader: LineReader<Marking<File>>,
+    reader: Reader,
     staged: Option<StagedFile>,
     changed: bool,
     buffer: Vec<u8>,
 }
 
 impl Stream {
-    pub fn open(root: &Dir, name: PathBuf) -> Result<Self> {
+    pub fn open(
+        root: &Dir,
+        name: PathBuf,
+        reader: impl FnOnce(Marking<File>) -> Reader,
+    ) -> Result<Self> {
         let open = || {
             let file = root.open(&name)?;
             std::io::Result::Ok((Signature::of(&file.metadata()?), file.into_std()))
@@ -34,7 +44,7 @@ impl Stream {
         Ok(Self {
             name,
             signature,
-            reader: LineReader::new(Marking::new(file)),
+            reader: reader(Marking::new(file)),
             staged: None,
             changed: false,
             buffer: Vec::new(),
@@ -44,7 +54,11 @@ impl Stream {
 
 impl Contents for Stream {
     fn read(&mut self, _: &Dir, batch: &mut Batch) -> Result<()> {
-        (self.reader.read(batch)).cannot(format_args!("read {}", self.name.display()))
+        let read = match &mut self.reader {
+            Reader::Lines(lines) => lines.read(batch),
+            Reader::Fixed(records) => records.read(batch),
+        };
+        read.cannot(format_args!("read {}", self.name.display()))
     }
 
     fn write(
@@ -64,17 +78,44 @@ impl Contents for Stream {
                 self.staged.insert(staged)
             }
         };
-        self.changed |= changes.iter().any(|(_, change)| change != Change::Keep);
+        self.changed = self.changed || changes.iter().any(|(_, change)| change != Change::Keep);
         self.buffer.clear();
-        render(changes, usize::MAX, &mut self.buffer);
+        match self.reader {
+            Reader::Lines(_) => lines::render(changes, usize::MAX, &mut self.buffer),
+            Reader::Fixed(_) => fixed::render(changes, &mut self.buffer),
+        }
         staged.write_all(&self.buffer).cannot(action)
     }
 
-    fn settle(&mut self, staging: &mut Staging) {
-        if let Some(staged) = self.staged.take().filter(|_| self.changed) {
-            let old = self.reader.input.get_ref().marker.finish();
-            staging.add(&self.name, Some(old), Some(staged.marker.finish()));
+    fn settle(&mut self, _: &Dir, staging: &mut Staging) -> Result<()> {
+        // Only its journal tells a rollback whether a fixed-size file was written since.
+        let (input, wanted) = match &self.reader {
+            Reader::Lines(lines) => (&lines.input, self.changed),
+            Reader::Fixed(records) => (&records.input, true),
+        };
+        if let Some(staged) = self.staged.take().filter(|_| wanted) {
+            staging.add(
+                &self.name,
+                Some(input.get_ref().marker.finish()),
+                Some(staged.marker.finish()),
+            );
         }
+        Ok(())
+    }
+
+    fn extent(&self) -> Option<Extent> {
+        let Reader::Fixed(FixedReader {
+            sizes: Sizes::All(size),
+            ..
+        }) = self.reader
+        else {
+            return None;
+        };
+        let bytes = self.signature.size;
+        Some(Extent {
+            records: bytes.div_ceil(size as u64),
+            bytes,
+        })
     }
 
     fn changed_file(&self, root: &Dir) -> Result<Option<PathBuf>> {

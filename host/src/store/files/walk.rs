@@ -1,6 +1,7 @@
 //! Which files of a folder are its records.
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
@@ -113,6 +114,7 @@ pub struct Walk {
     base: PathBuf,
     patterns: Patterns,
     reserved: Vec<PathBuf>,
+    reserved_name: Option<OsString>,
     others: Vec<(String, PathBuf, Option<Patterns>)>,
 }
 
@@ -140,14 +142,21 @@ impl Walk {
             base: base.to_owned(),
             patterns: Patterns::new(selection)?,
             reserved: surroundings.reserved.clone(),
+            reserved_name: None,
             others: others.collect::<Result<_>>()?,
         })
+    }
+
+    /// Leaves out the files with this name.
+    pub fn without(mut self, name: Option<&OsStr>) -> Self {
+        self.reserved_name = name.map(OsStr::to_owned);
+        self
     }
 
     /// Two stores with one file would each take it through their chain.
     fn add(&self, file: PathBuf, signature: Signature, listing: &mut Listing) -> Result<()> {
         let real = self.base.join(&file);
-        if self.reserved.contains(&real) {
+        if self.reserved.contains(&real) || file.file_name() == self.reserved_name.as_deref() {
             return Ok(());
         }
         let owner = self

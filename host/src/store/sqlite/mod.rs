@@ -32,7 +32,7 @@ use super::{
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
 use crate::history::Attempt;
-use crate::locate::VersionField;
+use crate::locate::Versioning;
 
 /// Records in one column of a SQLite table.
 ///
@@ -43,7 +43,7 @@ pub struct SqliteStore<'c> {
     session: Rc<Session<'c>>,
     table: String,
     column: String,
-    field: Option<VersionField>,
+    field: Option<Versioning>,
     choices: BTreeMap<String, TriggerChoice>,
     verify_sql: Vec<String>,
     joined: bool,
@@ -103,7 +103,7 @@ impl<'c> SqliteStore<'c> {
     }
 
     /// Reads and writes a version in each record, in place of a stamp.
-    pub fn versioned_by(mut self, field: VersionField) -> Self {
+    pub fn versioned_by(mut self, field: Versioning) -> Self {
         self.field = Some(field);
         self
     }
@@ -175,7 +175,7 @@ impl Store for SqliteStore<'_> {
         self.table.clone()
     }
 
-    fn version_field(&self) -> Option<&VersionField> {
+    fn versioning(&self) -> Option<&Versioning> {
         self.field.as_ref()
     }
 
@@ -183,7 +183,12 @@ impl Store for SqliteStore<'_> {
         self.joined = true;
         self.session.join(opening)?;
         self.open = Some(Open {
-            table: Table::describe(&self.session, &self.table, &self.column)?,
+            table: Table::describe(
+                &self.session,
+                &self.table,
+                &self.column,
+                self.field.as_ref().and_then(Versioning::column_name),
+            )?,
             scan: Scan::default(),
             writing: None,
         });

@@ -6,7 +6,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 
 use super::table::{Table, quote};
-use super::values::{as_record, bind_address, class, push_address_part, push_literal};
+use super::values::{as_record, bind_address, class, frame, push_address_part, push_literal};
 use crate::batch::{Batch, Record};
 
 /// The first version with `octet_length`, which does not load the value.
@@ -17,6 +17,7 @@ pub struct Scan {
     /// The address of the last row that was read; empty before the first.
     last: Vec<u8>,
     key: String,
+    framed: Vec<u8>,
 }
 
 impl Scan {
@@ -60,7 +61,12 @@ impl Scan {
             (class::NULL, _) => batch.skip(&self.key),
             (tag, body) => batch.push(Record {
                 key: &self.key,
-                body: &body,
+                body: match table.version_column() {
+                    Some(column) => {
+                        frame(column.as_written(row.get_ref(2)?), &body, &mut self.framed)
+                    }
+                    None => &body,
+                },
                 address: &self.last,
                 tag,
             }),
@@ -113,8 +119,9 @@ pub fn length_in_bytes(column: &str) -> String {
     }
 }
 
-/// First come the record, unless it is too large, and whether there is one. The primary key is last.
-const FIRST_ADDRESS_COLUMN: usize = 2;
+/// First come the record, unless it is too large, whether there is one, and its version.
+/// The primary key is last.
+const FIRST_ADDRESS_COLUMN: usize = 3;
 
 /// The rows that match the last address in its first `parts - 1` parts and are past it in the next.
 fn query(table: &Table, parts: usize, limit: usize) -> String {
@@ -123,6 +130,9 @@ fn query(table: &Table, parts: usize, limit: usize) -> String {
     let mut columns = vec![
         format!("CASE WHEN {length} <= {limit} THEN {record} END"),
         format!("{record} IS NOT NULL"),
+        table
+            .version_column()
+            .map_or("NULL".into(), |column| quote(&column.name)),
     ];
     columns.extend(table.address.iter().map(|part| part.sql.clone()));
     if table.hidden_rowid.is_some() {

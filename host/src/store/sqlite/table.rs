@@ -1,5 +1,6 @@
 //! What the schema says of the table and column that hold the records.
 
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params, Row};
 
 use super::words::words;
@@ -42,6 +43,20 @@ impl Column {
         let has = |word| self.declared.to_ascii_uppercase().contains(word);
         !has("INT") && (has("CHAR") || has("CLOB") || has("TEXT"))
     }
+
+    /// The integer that was written, if the column's affinity made this value out of one.
+    pub fn as_written<'a>(&self, value: ValueRef<'a>) -> ValueRef<'a> {
+        let has = |word| self.declared.to_ascii_uppercase().contains(word);
+        let integer = match value {
+            ValueRef::Text(text) if self.is_text() => (str::from_utf8(text).ok())
+                .and_then(|text| text.parse().ok().filter(|n: &i64| n.to_string() == text)),
+            ValueRef::Real(real) if !has("BLOB") && (has("REAL") || has("FLOA") || has("DOUB")) => {
+                Some(real as i64).filter(|&n| n as f64 == real)
+            }
+            _ => None,
+        };
+        integer.map_or(value, ValueRef::Integer)
+    }
 }
 
 /// One of the columns by which the table is stored.
@@ -56,6 +71,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// The place of the records' column in `columns`.
     records: usize,
+    /// The place of the column with their versions, if there is one.
+    versions: Option<usize>,
     /// The places of the primary key's columns, in its order.
     primary_key: Vec<usize>,
     /// What finds a row fastest: the rowid, or the primary key of a table without one.
@@ -67,7 +84,12 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn describe(connection: &Connection, table: &str, column: &str) -> Result<Self> {
+    pub fn describe(
+        connection: &Connection,
+        table: &str,
+        column: &str,
+        versions: Option<&str>,
+    ) -> Result<Self> {
         let (name, sql) = find_table(connection, table)?;
         let columns = rows(
             connection,
@@ -87,6 +109,9 @@ impl Table {
         primary_key.sort_by_key(|&place| columns[place].key_place);
         let mut table = Self {
             records: find_column(&name, &columns, column)?,
+            versions: versions
+                .map(|versions| find_column(&name, &columns, versions))
+                .transpose()?,
             has_conflict_clause: has_conflict_clause(&sql),
             address: Vec::new(),
             hidden_rowid: None,
@@ -94,6 +119,11 @@ impl Table {
             columns,
             primary_key,
         };
+        if table.versions == Some(table.records) {
+            return Err(Error::usage(
+                "the `version` must be in a column other than the records'",
+            ));
+        }
         table.find_address(connection)?;
         Ok(table)
     }
@@ -150,6 +180,15 @@ impl Table {
 
     pub fn column(&self) -> &Column {
         &self.columns[self.records]
+    }
+
+    pub fn version_column(&self) -> Option<&Column> {
+        self.versions.map(|place| &self.columns[place])
+    }
+
+    /// The columns that a run writes.
+    pub fn written(&self) -> impl Iterator<Item = &Column> {
+        [self.column()].into_iter().chain(self.version_column())
     }
 
     pub fn primary_key(&self) -> impl Iterator<Item = &Column> {

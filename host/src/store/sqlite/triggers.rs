@@ -60,7 +60,7 @@ impl Triggers {
                 let (name, sql, temporary): (String, String, bool) = row.try_into()?;
                 Ok(Trigger {
                     choice: choice(&name),
-                    event: event(&sql, &table.column().name),
+                    event: event(&sql, table),
                     name,
                     temporary,
                     sql,
@@ -150,7 +150,7 @@ impl Trigger {
 
 /// Reads `CREATE TRIGGER name [BEFORE | AFTER] event [OF columns] ON`. The three events are
 /// reserved words, so the first that is not quoted is the one.
-fn event(sql: &str, column: &str) -> Option<Event> {
+fn event(sql: &str, table: &Table) -> Option<Event> {
     let mut words = words(sql);
     while let Some(word) = words.next() {
         if word.is("DELETE") {
@@ -159,9 +159,11 @@ fn event(sql: &str, column: &str) -> Option<Event> {
             return Some(Event::Insert);
         } else if word.is("UPDATE") {
             let watched: Vec<_> = words.take_while(|word| !word.is("ON")).skip(1).collect();
-            let names_it = watched
-                .iter()
-                .any(|word| word.text.eq_ignore_ascii_case(column));
+            let names_it = watched.iter().any(|word| {
+                table
+                    .written()
+                    .any(|column| word.text.eq_ignore_ascii_case(&column.name))
+            });
             return (watched.is_empty() || names_it).then_some(Event::Update);
         }
     }

@@ -149,6 +149,27 @@ impl Saved {
     }
 }
 
+/// A record after its version, as [`Versioning::column`](crate::Versioning::column) describes.
+/// One record then stands for both columns, in digests and originals too.
+pub fn frame<'a>(version: ValueRef, body: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
+    out.clear();
+    let _ = match version {
+        ValueRef::Real(number) if number.is_finite() => serde_json::to_writer(&mut *out, &number),
+        other => serde_json::to_writer(&mut *out, &Saved::new(other)),
+    };
+    out.push(b'\n');
+    out.extend_from_slice(body);
+    out
+}
+
+/// The version, as [`from_record`] takes it, and the record.
+pub fn unframe(framed: &[u8]) -> Option<((u8, Vec<u8>), &[u8])> {
+    let (version, body) = framed.split_at(memchr::memchr(b'\n', framed)?);
+    let saved = serde_json::from_slice::<Saved>(version).ok();
+    let version = saved.map_or(Some((class::REAL, version.to_vec())), Saved::into_record)?;
+    Some((version, &body[1..]))
+}
+
 /// Whether a blob has the header of a JSONB object or array of just its size.
 pub fn looks_like_jsonb(blob: &[u8]) -> bool {
     let Some((&header, rest)) = blob.split_first() else {

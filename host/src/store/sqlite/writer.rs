@@ -6,12 +6,14 @@ use rusqlite::{ErrorCode, Statement};
 use super::guards;
 use super::session::Session;
 use super::table::{Table, quote};
-use super::values::{Saved, as_record, bind_address, class, from_record, is_utf8, push_literal};
+use super::values::{
+    Saved, as_record, bind_address, class, from_record, is_utf8, push_literal, unframe,
+};
 use crate::batch::{Change, Changes, Record};
 use crate::error::{Cannot, Result};
 use crate::history::{damaged, encode};
 use crate::store::Receipt;
-use crate::text::shorten;
+use crate::text::{list, shorten};
 
 /// Why one row was not written.
 enum Problem {
@@ -49,7 +51,9 @@ impl<'a> Writer<'a> {
     pub fn new(session: &'a Session<'a>, table: &'a Table, triggers_fire: bool) -> Result<Self> {
         let (name, column, row) = (table.sql(), quote(&table.column().name), table.at_address());
         let (policy, value) = (policy(table), table.address.len() + 1);
-        let update = format!("UPDATE {policy} {name} SET {column} = ?{value} WHERE {row}");
+        let set = (table.written().zip(value..))
+            .map(|(column, n)| format!("{} = ?{n}", quote(&column.name)));
+        let update = format!("UPDATE {policy} {name} SET {} WHERE {row}", list(set));
         let select = format!("SELECT {column} FROM {name} WHERE {row}");
         let prepare =
             |sql: &str| (session.prepare(sql)).cannot(format_args!("update `{}`", table.name));
@@ -79,13 +83,21 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn replace(&mut self, record: Record, body: &[u8], class: u8) -> Result<(), Problem> {
+    fn replace(&mut self, record: Record, mut body: &[u8], class: u8) -> Result<(), Problem> {
+        let parts = self.table.address.len();
+        if self.table.version_column().is_some() {
+            let Some(((class, version), rest)) = unframe(body) else {
+                return rejected("its version is damaged");
+            };
+            self.update
+                .raw_bind_parameter(parts + 2, from_record(class, &version))?;
+            body = rest;
+        }
         let value = from_record(class, body);
         if !matches!(class, class::BLOB | class::INVALID_TEXT) && !is_utf8(body) {
             return rejected("the column holds text, and the result is not UTF-8");
         }
 
-        let parts = self.table.address.len();
         bind_address(&mut self.update, record.address, parts)?;
         self.update.raw_bind_parameter(parts + 1, value)?;
         execute(&mut self.allow, &mut self.update)?;

@@ -8,7 +8,11 @@ use super::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Text};
 pub fn status(plan: &Plan) -> Text {
     let mut text = Text::default();
     for store in &plan.stores {
-        let mut groups: Vec<_> = store.versions.iter().map(group).collect();
+        let mut groups: Vec<_> = store
+            .versions
+            .iter()
+            .map(|found| group(store, found))
+            .collect();
         if store.unreadable > 0 {
             groups.push(format!(
                 "{} of unknown version",
@@ -28,6 +32,7 @@ pub fn status(plan: &Plan) -> Text {
         };
     }
     absent(&mut text, plan);
+    text.line(DIM, &plan.about);
     text
 }
 
@@ -54,8 +59,18 @@ fn absent(text: &mut Text, plan: &Plan) {
     }
 }
 
-fn group(group: &VersionPlan) -> String {
+fn group(store: &StorePlan, group: &VersionPlan) -> String {
+    let alone = store
+        .versions
+        .iter()
+        .all(|other| other.domain == store.domain);
     match group.records {
+        Some(values) if !alone => format!(
+            "{} {} at version {}",
+            Count(values, ""),
+            group.domain,
+            group.version
+        ),
         Some(records) => format!("{} at version {}", Count(records, "record"), group.version),
         None => format!("at version {}", group.version),
     }
@@ -79,10 +94,10 @@ fn pending(text: &mut Text, store: &StorePlan) {
     for at_version in &store.versions {
         let stops = at_version.chain.iter().map(|hop| format!(" -> {}", hop.to));
         let way = match stops.collect::<String>() {
-            stops if stops.is_empty() => "up to date".to_owned(),
+            stops if stops.is_empty() => "stays".to_owned(),
             stops => format!("{}{stops}", at_version.version),
         };
-        text.line(PLAIN, format!("  {}: {way}", group(at_version)));
+        text.line(PLAIN, format!("  {}: {way}", group(store, at_version)));
         hops.extend(&at_version.chain);
     }
     hops.sort_by_key(|hop| (&hop.to, &hop.from));
@@ -114,6 +129,18 @@ pub fn step(text: &mut Text, step: &StepInfo) {
     }
     let summary = step.summary.iter().map(|summary| format!(": {summary}"));
     text.line(PLAIN, summary.collect::<String>());
+    if let Some(class) = step.layout {
+        text.line(PLAIN, format!("      layout: {class}"));
+    }
+    for field in &step.fields {
+        text.line(
+            PLAIN,
+            format!(
+                "        {}: {} ({})",
+                field.field, field.change, field.class
+            ),
+        );
+    }
     if step.drops {
         text.line(CAUTION, "      may delete records");
     }

@@ -25,6 +25,7 @@ pub(crate) mod read;
 pub(crate) mod scan;
 mod splice;
 mod value;
+mod walk;
 pub(crate) mod words;
 pub(crate) mod write;
 
@@ -35,3 +36,4 @@ pub use self::pointer::Pointer;
 pub use self::scan::MAX_DEPTH;
 pub use self::splice::{find, one_line, set_raw};
 pub use self::value::{IntoValue, Kind, Value};
+pub use self::walk::Walker;

@@ -1,21 +1,27 @@
 //! Takes a batch of records to the target version. No I/O and no threads.
 
+mod fit;
+mod nested;
+
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use self::fit::fit;
 use crate::batch::{Batch, Outcomes, State};
-use crate::edit::json;
+use crate::course::Course;
 use crate::error::Result;
 use crate::limits::Bytes;
-use crate::locate::VersionField;
+use crate::locate::{Site, Versioning};
 use crate::manifest::Step;
 use crate::registry::Registry;
 use crate::report::{Failure, FailureKind, Loss};
-use crate::resolve::{Hop, StepId};
-use crate::route::{Route, Runners};
+use crate::resolve::{Direction, Hop, StepId};
+use crate::route::Runners;
 use crate::sandbox::{Calls, Fault, Outcome, Reply};
+use crate::schema::Schema;
 use crate::store::RecordKind;
 use crate::text::{Count, shorten};
 use crate::version::Version;
@@ -33,13 +39,40 @@ pub enum Origin {
     /// All are at this version.
     All(Version),
     /// Each holds its own.
-    Each(VersionField),
+    Each(Versioning),
+}
+
+impl Origin {
+    pub(crate) fn versioning(&self) -> Option<&Versioning> {
+        match self {
+            Self::All(_) => None,
+            Self::Each(versioning) => Some(versioning),
+        }
+    }
+}
+
+impl From<u64> for Origin {
+    fn from(generation: u64) -> Self {
+        Self::All(generation.into())
+    }
+}
+
+impl From<Version> for Origin {
+    fn from(version: Version) -> Self {
+        Self::All(version)
+    }
+}
+
+impl From<&Versioning> for Origin {
+    fn from(versioning: &Versioning) -> Self {
+        Self::Each(versioning.clone())
+    }
 }
 
 /// What is to be done to every batch of a store.
 #[derive(Clone, Copy)]
 pub struct Task<'a> {
-    pub route: &'a Route,
+    pub course: &'a Course,
     pub origin: &'a Origin,
     pub kind: RecordKind,
     /// Whether the records have keys to give a step that asks for its context.
@@ -47,9 +80,9 @@ pub struct Task<'a> {
 }
 
 impl<'a> Task<'a> {
-    pub fn new(route: &'a Route, origin: &'a Origin, kind: RecordKind) -> Self {
+    pub fn new(course: &'a Course, origin: &'a Origin, kind: RecordKind) -> Self {
         Self {
-            route,
+            course,
             origin,
             kind,
             keyed: true,
@@ -65,6 +98,7 @@ pub struct Engine {
     called: Vec<usize>,
     context: String,
     scratch: Vec<u8>,
+    sites: Vec<Site>,
 }
 
 /// The records being worked on.
@@ -72,6 +106,8 @@ struct Work<'a> {
     task: Task<'a>,
     batch: &'a Batch,
     outcomes: &'a mut Outcomes,
+    /// Whether they are values within records, with their paths for addresses.
+    of_sites: bool,
 }
 
 impl Engine {
@@ -82,6 +118,7 @@ impl Engine {
             called: Vec::new(),
             context: String::new(),
             scratch: Vec::new(),
+            sites: Vec::new(),
         }
     }
 
@@ -94,32 +131,45 @@ impl Engine {
         first: usize,
         outcomes: &mut Outcomes,
     ) -> Result<()> {
-        let registry = Arc::clone(&self.runners.registry);
         outcomes.reset(batch, first);
         let mut work = Work {
             task,
             batch,
             outcomes,
+            of_sites: false,
         };
-        let mut compact_at = STEP_OUTPUT_BYTES;
-        // Lowest first, so that records which reach a version join those already there.
-        let mut waiting = work.by_version();
-        while let Some((version, mut places)) = waiting.pop_first() {
-            let Some(hop) = task.route.next_hop(&version, &mut self.runners)? else {
+        work.fail_unreadable();
+        match task.origin {
+            Origin::Each(versioning) if !versioning.is_flat() => {
+                self.run_rounds(&mut work, versioning)?
+            }
+            _ => self.run_flat(&mut work)?,
+        }
+        if matches!(task.kind, RecordKind::Line | RecordKind::File) {
+            work.fit_results(&mut self.scratch);
+        }
+        outcomes.put_in_order();
+        Ok(())
+    }
+
+    /// For records that have one version, and that steps get whole.
+    fn run_flat(&mut self, work: &mut Work) -> Result<()> {
+        let (task, route) = (work.task, work.task.course.root());
+        let mut waiting = work.by_version(&mut self.sites);
+        // Furthest first, so that records which reach a version join those already there.
+        let pop = match task.course.direction {
+            Direction::Up => BTreeMap::pop_first,
+            Direction::Down => BTreeMap::pop_last,
+        };
+        while let Some((version, mut places)) = pop(&mut waiting) {
+            let Some(hop) = route.next_hop(&version, &mut self.runners)? else {
                 continue;
             };
-            for &step in &hop.steps {
-                if work.outcomes.bodies.len() > compact_at {
-                    work.outcomes.compact();
-                    compact_at = STEP_OUTPUT_BYTES + 2 * work.outcomes.bodies.len();
-                }
-                self.gather(&mut work, registry.step(step), &hop, &places);
-                self.call(&mut work, &registry, step)?;
+            self.hop(work, &hop, &places)?;
+            if let Origin::Each(versioning) = task.origin {
+                work.stamp(versioning, &hop, &places, &mut self.scratch);
             }
-            if let Origin::Each(field) = task.origin {
-                work.stamp(field, &hop, &places, &mut self.scratch);
-            }
-            if hop.to != task.route.target {
+            if hop.to != route.target {
                 if let Some(others) = waiting.remove(&hop.to) {
                     places.extend(others);
                     places.sort();
@@ -127,10 +177,16 @@ impl Engine {
                 waiting.insert(hop.to.clone(), places);
             }
         }
-        if task.kind != RecordKind::Value {
-            work.fit_results(&mut self.scratch);
+        Ok(())
+    }
+
+    fn hop(&mut self, work: &mut Work, hop: &Hop, places: &[usize]) -> Result<()> {
+        let registry = Arc::clone(&self.runners.registry);
+        for &step in &hop.steps {
+            work.outcomes.compact_if_wasteful();
+            self.gather(work, registry.step(step), hop, places);
+            self.call(work, &registry, step)?;
         }
-        outcomes.put_in_order();
         Ok(())
     }
 
@@ -145,20 +201,21 @@ impl Engine {
             let Some(body) = work.outcomes.body(work.batch, place) else {
                 return false;
             };
-            if files.is_some_and(|files| !files.is_match(work.key(place))) {
+            if files.is_some_and(|files| !files.is_match(&*work.key(place))) {
                 return false;
             }
-            let fault = match (step.old_size, &from) {
-                (Some(declared), _) if declared != body.len() => {
-                    wrong_size("the record", body.len(), declared)
-                }
+            let fault = match (
+                check("the record", body, step.old_size, step.old_schema.as_ref()),
+                &from,
+            ) {
+                (Err(fault), _) => fault,
                 (_, Some(_)) if !work.task.keyed => {
                     let cause = "the step needs the record's key; give it to `upcast_each`";
                     Fault::new(FailureKind::Error, cause)
                 }
                 _ => {
                     if let Some(from) = &from {
-                        write_context(context, work.key(place), from);
+                        write_context(context, &work.context_key(place), from);
                     }
                     calls.push(body, context);
                     return true;
@@ -170,65 +227,107 @@ impl Engine {
     }
 
     fn call(&mut self, work: &mut Work, registry: &Registry, id: StepId) -> Result<()> {
-        let step = registry.step(id);
-        let called = &self.called;
+        let (step, called) = (registry.step(id), &self.called);
         let mut produced = 0;
-        let runner = self.runners.get(id.plugin)?;
-        let ran = runner.run(
-            id.index as u32,
-            &self.calls,
-            #[inline(always)]
-            |call, reply| {
-                let place = called[call];
-                let old_size = || work.outcomes.body(work.batch, place).map_or(0, <[u8]>::len);
-                match check_reply(step, old_size, reply) {
-                    Ok(reply) => produced += work.accept(place, step, reply),
-                    Err(fault) => {
-                        // The run counts time-outs, and must hear of each before the next.
-                        produced += match fault.kind {
-                            FailureKind::Timeout => STEP_OUTPUT_BYTES,
-                            _ => 0,
-                        };
-                        work.fail(place, Some(step), fault);
-                    }
+        let Some(conversion) = &step.conversion else {
+            let ran = self.runners.get(id.plugin)?.run(
+                id.index as u32,
+                &self.calls,
+                #[inline(always)]
+                |call, reply| work.take_reply(called[call], step, reply, &mut produced),
+            );
+            return ran.map_err(|stop| registry.plugins[id.plugin].source.stopped(stop));
+        };
+        let limit = work.batch.record_limit();
+        let _ = called
+            .iter()
+            .filter(|_| !conversion.is_identity)
+            .try_for_each(|&place| {
+                if step.new_size > Some(limit) {
+                    return work.take_reply(
+                        place,
+                        step,
+                        Err(Fault::too_large(Bytes(limit))),
+                        &mut produced,
+                    );
                 }
-                if produced < STEP_OUTPUT_BYTES {
-                    return ControlFlow::Continue(());
-                }
-                work.outcomes.states.truncate(place + 1);
-                ControlFlow::Break(())
-            },
-        );
-        ran.map_err(|stop| registry.plugins[id.plugin].source.stopped(stop))
+                conversion.apply(
+                    work.outcomes.body(work.batch, place).unwrap_or_default(),
+                    &mut self.scratch,
+                );
+                let (outcome, losses) = (Outcome::Replaced(&self.scratch), &conversion.losses);
+                work.take_reply(place, step, Ok(Reply { outcome, losses }), &mut produced)
+            });
+        Ok(())
     }
 }
 
 impl Work<'_> {
-    fn key(&self, place: usize) -> &str {
-        self.batch.record(self.outcomes.first + place).key
+    fn key(&self, place: usize) -> Cow<'_, str> {
+        self.batch.key(self.outcomes.first + place)
     }
 
-    /// The places of the records at each version.
-    fn by_version(&mut self) -> BTreeMap<Version, Vec<usize>> {
+    /// A nested value's key is its record's, a `#`, and its JSON Pointer.
+    fn context_key(&self, place: usize) -> Cow<'_, str> {
+        match self.batch.record(self.outcomes.first + place).address {
+            path @ [_, ..] if self.of_sites => {
+                format!("{}#{}", self.key(place), String::from_utf8_lossy(path)).into()
+            }
+            _ => self.key(place),
+        }
+    }
+
+    fn fail_unreadable(&mut self) {
         let (batch, first) = (self.batch, self.outcomes.first);
         for (index, fault) in batch.faults.iter().filter(|(index, _)| *index >= first) {
             self.fail(index - first, None, fault.clone());
         }
+    }
+
+    /// The places of the records at each version.
+    fn by_version(&mut self, sites: &mut Vec<Site>) -> BTreeMap<Version, Vec<usize>> {
         let places = 0..self.outcomes.states.len();
-        let field = match self.task.origin {
+        let versioning = match self.task.origin {
             Origin::All(version) => return BTreeMap::from([(version.clone(), places.collect())]),
-            Origin::Each(field) => field,
+            Origin::Each(versioning) => versioning,
         };
         let mut waiting = BTreeMap::<Version, Vec<usize>>::new();
+        sites.clear();
         for place in places {
-            let body = self.outcomes.body(batch, place);
-            match body.map(|body| field.read(body, &self.task.route.domain)) {
-                Some(Ok(version)) => waiting.entry(version).or_default().push(place),
-                Some(Err(cause)) => self.fail(place, None, Fault::new(FailureKind::Version, cause)),
-                None => {}
+            let body = self.outcomes.body(self.batch, place);
+            if let Some(Err(cause)) =
+                body.map(|body| versioning.sites(body, self.task.course, sites))
+            {
+                self.fail(place, None, Fault::new(FailureKind::Version, cause));
+            } else if let Some(site) = sites.pop() {
+                waiting.entry(site.version).or_default().push(place);
             }
         }
         waiting
+    }
+
+    #[inline(always)]
+    fn take_reply(
+        &mut self,
+        place: usize,
+        step: &Step,
+        reply: Result<Reply, Fault>,
+        produced: &mut usize,
+    ) -> ControlFlow<()> {
+        let old = || self.outcomes.body(self.batch, place).unwrap_or_default();
+        match check_reply(step, old, reply) {
+            Ok(reply) => *produced += self.accept(place, step, reply),
+            Err(fault) => {
+                // The run counts time-outs, and must hear of each before the next.
+                *produced += usize::from(fault.kind == FailureKind::Timeout) * STEP_OUTPUT_BYTES;
+                self.fail(place, Some(step), fault);
+            }
+        }
+        if *produced < STEP_OUTPUT_BYTES {
+            return ControlFlow::Continue(());
+        }
+        self.outcomes.states.truncate(place + 1);
+        ControlFlow::Break(())
     }
 
     /// Returns about how much memory that took.
@@ -263,7 +362,7 @@ impl Work<'_> {
     #[cold]
     fn fail(&mut self, place: usize, step: Option<&Step>, fault: Fault) {
         let failure = Failure {
-            key: self.key(place).to_owned(),
+            key: self.key(place).into_owned(),
             step: step.map(Step::label),
             kind: fault.kind,
             cause: shorten(fault.cause, MESSAGE_BYTES),
@@ -274,12 +373,12 @@ impl Work<'_> {
     }
 
     /// Done after every hop, so that a step sees the same record however the chain is split.
-    fn stamp(&mut self, field: &VersionField, hop: &Hop, places: &[usize], out: &mut Vec<u8>) {
-        let version = hop.to.to_json();
+    fn stamp(&mut self, versioning: &Versioning, hop: &Hop, places: &[usize], out: &mut Vec<u8>) {
+        let domain = &self.task.course.root().domain.name;
         for &place in places {
             if let Some(body) = self.outcomes.body(self.batch, place) {
                 out.clear();
-                let stamped = field.stamp(body, &version, out);
+                let stamped = versioning.stamp(body, domain, &hop.to, out);
                 self.edited(place, stamped, out, FailureKind::Version);
             }
         }
@@ -308,61 +407,45 @@ impl Work<'_> {
     }
 }
 
-/// If a result does not suit the place where it is stored, writes one that does to `out`.
-#[inline]
-fn fit(kind: RecordKind, old: &[u8], new: &[u8], out: &mut Vec<u8>) -> Option<Result<(), String>> {
-    match kind {
-        RecordKind::Line
-            if memchr::memchr2(b'\n', b'\r', new).is_some() || new.trim_ascii().is_empty() =>
-        {
-            out.clear();
-            Some(
-                json::one_line(new, out)
-                    .map_err(|error| format!("the result cannot be a line of JSON Lines: {error}")),
-            )
-        }
-        // Line breaks in JSON are only layout, so a file can keep the kind that it had.
-        RecordKind::File if uses_crlf(old) && !uses_crlf(new) && is_json(new) => {
-            out.clear();
-            for (index, line) in new.split(|&byte| byte == b'\n').enumerate() {
-                out.extend_from_slice(if index > 0 { b"\r\n" } else { b"" });
-                out.extend_from_slice(line.strip_suffix(b"\r").unwrap_or(line));
-            }
-            Some(Ok(()))
-        }
-        _ => None,
-    }
-}
-
-fn uses_crlf(text: &[u8]) -> bool {
-    let mut breaks = memchr::memchr_iter(b'\n', text).peekable();
-    breaks.peek().is_some() && breaks.all(|at| text[..at].ends_with(b"\r"))
-}
-
-fn is_json(text: &[u8]) -> bool {
-    serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
-}
-
 /// Holds a reply to what its step declares.
 #[inline(always)]
-pub fn check_reply<'a>(
+pub fn check_reply<'a, 'o>(
     step: &Step,
-    old_size: impl FnOnce() -> usize,
+    old: impl FnOnce() -> &'o [u8],
     reply: Result<Reply<'a>, Fault>,
 ) -> Result<Reply<'a>, Fault> {
     let reply = reply?;
-    let new_size = match reply.outcome {
-        Outcome::Unchanged => old_size(),
-        Outcome::Replaced(new) => new.len(),
+    let new = match reply.outcome {
+        Outcome::Unchanged => old(),
+        Outcome::Replaced(new) => new,
         Outcome::Dropped if step.drops => return Ok(reply),
         Outcome::Dropped => {
             let cause = "the step dropped it without declaring `drops` in its manifest";
             return Err(Fault::new(FailureKind::Error, cause));
         }
     };
-    match step.new_size.filter(|declared| *declared != new_size) {
-        Some(declared) => Err(wrong_size("the result", new_size, declared)),
-        None => Ok(reply),
+    check("the result", new, step.new_size, step.new_schema.as_ref())?;
+    Ok(reply)
+}
+
+#[inline(always)]
+fn check(
+    what: &str,
+    body: &[u8],
+    size: Option<usize>,
+    schema: Option<&Schema>,
+) -> Result<(), Fault> {
+    match (size, schema) {
+        (Some(declared), _) if declared != body.len() => {
+            Err(wrong_size(what, body.len(), declared))
+        }
+        (_, Some(schema)) => (schema.check(body)).map_err(|cause| {
+            Fault::new(
+                FailureKind::Schema,
+                format!("{what} breaks the step's schema: {cause}"),
+            )
+        }),
+        _ => Ok(()),
     }
 }
 

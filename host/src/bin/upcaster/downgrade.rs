@@ -1,0 +1,23 @@
+use upcaster::{Request, Result};
+
+use crate::Exit;
+use crate::migrate::Migrate;
+use crate::terminal::Terminal;
+
+/// Take the records down to an earlier version, through the plugins' down steps
+#[derive(clap::Args)]
+#[command(mut_arg("to", |to| to.required(true).help("The version to go down to")))]
+pub struct Downgrade {
+    #[command(flatten)]
+    migrate: Migrate,
+}
+
+impl Downgrade {
+    pub fn run(self, terminal: &Terminal) -> Result<Exit> {
+        self.migrate
+            .run_as(terminal, "Downgrade", |request| Request {
+                downgrade: true,
+                ..request
+            })
+    }
+}

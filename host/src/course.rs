@@ -1,0 +1,177 @@
+//! The domains that one store's records hold, and where each is to go.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use crate::engine::Origin;
+use crate::error::{Error, Result};
+use crate::locate::{Form, Versioning};
+use crate::registry::Registry;
+use crate::resolve::{Direction, Domain};
+use crate::route::Route;
+use crate::version::Version;
+
+/// A version for one domain, written `DOMAIN=VERSION`, or just `VERSION` for a store's own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DomainVersion {
+    /// The domain.
+    pub domain: Option<String>,
+    /// The version.
+    pub version: Version,
+}
+
+impl FromStr for DomainVersion {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (domain, version) = match text.rsplit_once('=') {
+            Some((domain, version)) => (Some(domain.to_owned()), version.parse()?),
+            None => (None, text.parse()?),
+        };
+        Ok(Self { domain, version })
+    }
+}
+
+/// Which way to go, and how far. Later targets override earlier ones.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Aim {
+    pub direction: Direction,
+    pub targets: Vec<DomainVersion>,
+}
+
+impl Aim {
+    fn target(&self, domain: Option<&str>) -> Option<&Version> {
+        let mut targets = self.targets.iter().rev();
+        targets.find_map(|target| (target.domain.as_deref() == domain).then_some(&target.version))
+    }
+}
+
+/// Which domains a store's records can hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Own,
+    Nested,
+    All,
+}
+
+impl Reach {
+    pub fn of(versioning: Option<&Versioning>) -> Self {
+        match versioning.map(|versioning| &*versioning.form) {
+            Some(Form::Envelope { .. }) => Self::Nested,
+            Some(Form::Tag(..)) => Self::All,
+            _ => Self::Own,
+        }
+    }
+}
+
+pub(crate) struct Course {
+    /// In the order of their domains' names; at least one.
+    pub routes: Vec<Route>,
+    /// The store's own domain. With tags, where it has none, the one that goes highest.
+    pub root: usize,
+    pub direction: Direction,
+}
+
+impl Course {
+    pub fn new(registry: &Registry, domain: &str, reach: Reach, aim: &Aim) -> Result<Self> {
+        let own = (reach != Reach::All).then_some(domain);
+        let route = |name: &str| route(registry.domain(name)?, own == Some(name), aim);
+        let routes = names(registry, domain, reach)?.into_iter().map(route);
+        let routes = routes.collect::<Result<Vec<_>>>()?;
+        let rank = |place: &usize| {
+            (
+                own == Some(&routes[*place].domain.name),
+                &routes[*place].target,
+            )
+        };
+        Ok(Self {
+            root: ((0..routes.len()).max_by_key(rank)).ok_or_else(|| registry.unknown(domain))?,
+            routes,
+            direction: aim.direction,
+        })
+    }
+
+    pub fn root(&self) -> &Route {
+        &self.routes[self.root]
+    }
+
+    pub fn find(&self, domain: &str) -> Option<usize> {
+        (self
+            .routes
+            .binary_search_by(|route| route.domain.name.as_str().cmp(domain)))
+        .ok()
+    }
+
+    /// The highest generation that the plugins know of these domains.
+    pub fn highest_known(&self) -> Option<u64> {
+        (self
+            .routes
+            .iter()
+            .filter_map(|route| route.domain.current.generation()))
+        .max()
+    }
+
+    /// The highest generation that a record uses, if it uses any.
+    pub fn highest_in(&self, origin: &Origin, record: &[u8]) -> Result<Option<u64>, String> {
+        let mut sites = Vec::new();
+        match origin {
+            Origin::All(version) => return Ok(version.generation()),
+            Origin::Each(versioning) => versioning.sites(record, self, &mut sites)?,
+        }
+        Ok(sites
+            .iter()
+            .filter_map(|site| site.version.generation())
+            .max())
+    }
+}
+
+fn names<'a>(registry: &'a Registry, own: &'a str, reach: Reach) -> Result<BTreeSet<&'a str>> {
+    if reach == Reach::All {
+        let domains = registry
+            .domains
+            .values()
+            .filter(|domain| domain.current.is_generation());
+        return Ok(domains.map(|domain| domain.name.as_str()).collect());
+    }
+    let (mut names, mut queue) = (BTreeSet::new(), vec![own]);
+    while let Some(name) = queue.pop() {
+        if names.insert(name) && reach == Reach::Nested {
+            queue.extend(
+                registry
+                    .domain(name)?
+                    .nested
+                    .iter()
+                    .map(|nesting| nesting.domain.as_str()),
+            );
+        }
+    }
+    Ok(names)
+}
+
+/// A bare target is the store's own. It holds other domains to the versions that they had by
+/// then, as if all came from one counter, so that migrating in stages equals migrating at once.
+fn route(domain: &std::sync::Arc<Domain>, is_own: bool, aim: &Aim) -> Result<Route> {
+    let (bare, current) = (aim.target(None), &domain.current);
+    let named = aim.target(Some(&domain.name)).or(bare.filter(|_| is_own));
+    named
+        .map(|version| domain.check_kind(version))
+        .transpose()
+        .map_err(Error::usage)?;
+    let bound = bare.filter(|bare| domain.check_kind(bare).is_ok() && *bare < current);
+    let then = bound.and_then(|bound| {
+        let known = domain.versions();
+        let lowest = known.first().filter(|_| aim.direction == Direction::Up);
+        known.range(..=bound).next_back().or(lowest).cloned()
+    });
+    let target = named.or(then.as_ref()).unwrap_or(current);
+    let newest = match aim.direction {
+        Direction::Up => named.unwrap_or(current),
+        Direction::Down => domain.newest_to_go_down(),
+    };
+    Ok(Route::new(
+        domain,
+        aim.direction,
+        target.clone(),
+        newest.clone(),
+    ))
+}

@@ -1,0 +1,115 @@
+//! A file of binary records, one after another, whose sizes follow from their versions.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read};
+
+use crate::batch::{Batch, Changes, Record};
+use crate::locate::Header;
+use crate::sandbox::append;
+use crate::text::Count;
+use crate::version::Version;
+
+/// How to tell where each record ends.
+pub enum Sizes {
+    /// The version is unknown, or the plugins give it no size.
+    Unknown,
+    All(usize),
+    ByHeader(Header, BTreeMap<Version, usize>),
+}
+
+pub struct FixedReader<R> {
+    pub input: BufReader<R>,
+    pub sizes: Sizes,
+    records: u64,
+    offset: u64,
+    /// Set after a record whose end is unknown, as nothing after it can be found.
+    lost: bool,
+}
+
+impl<R: Read> FixedReader<R> {
+    pub fn new(input: R, sizes: Sizes) -> Self {
+        Self {
+            input: BufReader::with_capacity(256 << 10, input),
+            sizes,
+            records: 0,
+            offset: 0,
+            lost: false,
+        }
+    }
+
+    pub fn read(&mut self, batch: &mut Batch) -> io::Result<()> {
+        batch.numbered_from = Some(self.records + 1);
+        while !self.lost && !batch.is_full() && !self.input.fill_buf()?.is_empty() {
+            let start = batch.bytes.len();
+            // Most records lie whole in the buffer, and are taken many at a time.
+            if let Sizes::All(size) = self.sizes
+                && size <= batch.record_limit()
+                && let count @ 1.. = (self.input.buffer().len() / size).min(batch.room())
+            {
+                batch
+                    .bytes
+                    .extend_from_slice(&self.input.buffer()[..count * size]);
+                self.input.consume(count * size);
+                (0..count).for_each(|n| {
+                    batch.push_in_place(Record::default(), start + n * size..start + (n + 1) * size)
+                });
+                self.records += count as u64;
+            } else if let Err(cause) = self.read_one(batch)? {
+                batch.bytes.truncate(start);
+                batch.push_unreadable("", format!("at byte {}: {cause}", self.offset));
+                self.lost = true;
+            } else {
+                batch.push_in_place(Record::default(), start..batch.bytes.len());
+                self.records += 1;
+                if self.lost {
+                    batch.push_unreadable("", "it follows a record of unknown size".into());
+                }
+            }
+            self.offset += (batch.bytes.len() - start) as u64;
+        }
+        Ok(())
+    }
+
+    fn read_one(&mut self, batch: &mut Batch) -> io::Result<Result<(), String>> {
+        let (start, limit) = (batch.bytes.len(), batch.record_limit());
+        let mut fill = |bytes: &mut Vec<u8>, size: usize| {
+            let missing = size.saturating_sub(bytes.len() - start);
+            (&mut self.input).take(missing as u64).read_to_end(bytes)
+        };
+        let size = match &self.sizes {
+            Sizes::Unknown => Err("the size of its records is unknown".to_owned()),
+            Sizes::All(size) => Ok(*size),
+            Sizes::ByHeader(header, sizes) => {
+                fill(&mut batch.bytes, header.end())?;
+                header.read(&batch.bytes[start..]).map(|version| {
+                    // What the header says is kept, so that a newer record is refused as one.
+                    let size = sizes.get(&version).filter(|size| **size >= header.end());
+                    self.lost = size.is_none();
+                    size.copied().unwrap_or(header.end())
+                })
+            }
+        };
+        let size = match size {
+            Ok(size) if size > limit => {
+                return Ok(Err("it is larger than `limits.record_bytes`".into()));
+            }
+            Ok(size) => size,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        fill(&mut batch.bytes, size)?;
+        Ok(match batch.bytes.len() - start {
+            read if read < size => Err(format!(
+                "the file is cut short, with {} of this record's {size}; restore it, or remove those",
+                Count(read as u64, "byte")
+            )),
+            _ => Ok(()),
+        })
+    }
+}
+
+/// Appends the records as they are to be.
+pub fn render(changes: &Changes, out: &mut Vec<u8>) {
+    let places = 0..changes.outcomes.states.len();
+    (places.filter_map(|place| changes.outcomes.body(&changes.batch, place)))
+        .for_each(|body| append(out, body));
+}
