@@ -1,4 +1,4 @@
-//! Stores that are files: one file of lines or of fixed-size records, or a folder with one record in each file.
+//! Stores that are files: one file of lines or fixed-size records, or a folder of one file each.
 
 mod claims;
 mod copy;
