@@ -196,34 +196,29 @@ impl Engine {
         context.clear();
         let from = step.context.then(|| hop.from.to_json());
         let files = (step.parameters.file.as_ref()).filter(|_| work.task.kind == RecordKind::File);
-        places.clone_into(&mut self.called);
-        self.called.retain(|&place| {
+        self.called.clear();
+        for &place in places {
             let Some(body) = work.outcomes.body(work.batch, place) else {
-                return false;
+                continue;
             };
             if files.is_some_and(|files| !files.is_match(&*work.key(place))) {
-                return false;
+                continue;
             }
-            let fault = match (
-                check("the record", body, step.old_size, step.old_schema.as_ref()),
-                &from,
-            ) {
-                (Err(fault), _) => fault,
-                (_, Some(_)) if !work.task.keyed => {
+            if let Err(fault) = check("the record", body, step.old_size, step.old_schema.as_ref()) {
+                work.fail(place, Some(step), fault);
+                continue;
+            }
+            if let Some(from) = &from {
+                if !work.task.keyed {
                     let cause = "the step needs the record's key; give it to `upcast_each`";
-                    Fault::new(FailureKind::Error, cause)
+                    work.fail(place, Some(step), Fault::new(FailureKind::Error, cause));
+                    continue;
                 }
-                _ => {
-                    if let Some(from) = &from {
-                        write_context(context, &work.context_key(place), from);
-                    }
-                    calls.push(body, context);
-                    return true;
-                }
-            };
-            work.fail(place, Some(step), fault);
-            false
-        });
+                write_context(context, &work.context_key(place), from);
+            }
+            calls.push(body, context);
+            self.called.push(place);
+        }
     }
 
     fn call(&mut self, work: &mut Work, registry: &Registry, id: StepId) -> Result<()> {
