@@ -98,16 +98,9 @@ pub fn mode(metadata: &Metadata) -> u32 {
     metadata.mode() & 0o777
 }
 
-/// Returns once no process has the file open for writing, which upcaster would refuse.
-///
-/// A child that another thread is starting holds a copy of every descriptor until it executes.
-/// The lock goes with the last copy.
 pub fn write_file(path: &Path, mode: u32, bytes: &[u8]) {
     let mut file = File::create(path).unwrap();
     file.write_all(bytes).unwrap();
     file.set_permissions(Permissions::from_mode(mode)).unwrap();
-    file.lock().unwrap();
-    drop(file);
-    let file = File::open(path).unwrap();
-    file.lock_shared().and_then(|()| file.unlock()).unwrap();
+    crate::support::close(file, path);
 }

@@ -83,7 +83,9 @@ impl Site {
     pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, content).unwrap();
+        let mut file = fs::File::create(&path).unwrap();
+        std::io::Write::write_all(&mut file, content.as_ref()).unwrap();
+        close(file, &path);
     }
 
     pub fn read(&self, name: impl AsRef<Path>) -> String {
@@ -299,4 +301,15 @@ pub fn with_section(mut component: Vec<u8>, name: &str, data: &str) -> Vec<u8> {
     let (name, data) = (name.into(), data.as_bytes().into());
     wasm_encoder::CustomSection { name, data }.append_to_component(&mut component);
     component
+}
+
+/// Returns once no process has the file open for writing, which upcaster would refuse.
+///
+/// A child that another thread is starting holds a copy of every descriptor until it executes.
+/// The lock goes with the last copy.
+pub fn close(file: fs::File, path: &Path) {
+    file.lock().unwrap();
+    drop(file);
+    let file = fs::File::open(path).unwrap();
+    file.lock_shared().and_then(|()| file.unlock()).unwrap();
 }
