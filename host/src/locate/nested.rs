@@ -154,7 +154,7 @@ impl<'a> Search<'a> {
                 Some(1) => self.within(Step::Name(name), |search| {
                     search.value(walker, members, &nested, 0)
                 })?,
-                _ => drop(walker.skip()?),
+                _ => _ = walker.skip()?,
             }
             match which.and_then(|which| spans[which].replace(start..walker.offset())) {
                 Some(_) => Err(broken(self, "has a member twice")),
@@ -224,7 +224,7 @@ impl<'a> Search<'a> {
                 true if tag.replace(walker.skip()?).is_none() => Ok(()),
                 true => Err(self.problem(format_args!("the object has `{member}` twice"))),
             })?,
-            _ => drop(walker.skip()?),
+            _ => _ = walker.skip()?,
         }
         let Some(tag) = tag.map(|span| &self.record[span]) else {
             return Ok(());

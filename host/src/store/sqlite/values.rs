@@ -162,12 +162,13 @@ pub fn frame<'a>(version: ValueRef, body: &[u8], out: &'a mut Vec<u8>) -> &'a [u
     out
 }
 
-/// The version, as [`from_record`] takes it, and the record.
-pub fn unframe(framed: &[u8]) -> Option<((u8, Vec<u8>), &[u8])> {
+/// The version's class and bytes, as [`from_record`] takes them, and the record.
+pub fn unframe(framed: &[u8]) -> Option<(u8, Vec<u8>, &[u8])> {
     let (version, body) = framed.split_at(memchr::memchr(b'\n', framed)?);
     let saved = serde_json::from_slice::<Saved>(version).ok();
-    let version = saved.map_or(Some((class::REAL, version.to_vec())), Saved::into_record)?;
-    Some((version, &body[1..]))
+    let (class, version) =
+        saved.map_or(Some((class::REAL, version.to_vec())), Saved::into_record)?;
+    Some((class, version, &body[1..]))
 }
 
 /// Whether a blob has the header of a JSONB object or array of just its size.

@@ -86,7 +86,7 @@ impl<'a> Writer<'a> {
     fn replace(&mut self, record: Record, mut body: &[u8], class: u8) -> Result<(), Problem> {
         let parts = self.table.address.len();
         if self.table.version_column().is_some() {
-            let Some(((class, version), rest)) = unframe(body) else {
+            let Some((class, version, rest)) = unframe(body) else {
                 return rejected("its version is damaged");
             };
             self.update
