@@ -38,10 +38,12 @@ impl Plan {
 
     /// Fails with the first store's refusal, if there is one.
     pub fn unless_refused(self) -> Result<Self> {
-        match self.stores.iter().find_map(|store| store.refusal.clone()) {
-            Some(refusal) => Err(refusal),
-            None => Ok(self),
-        }
+        self.check_refusals().map(|()| self)
+    }
+
+    pub(crate) fn check_refusals(&self) -> Result<()> {
+        let refusal = self.stores.iter().find_map(|store| store.refusal.clone());
+        refusal.map_or(Ok(()), Err)
     }
 }
 

@@ -52,9 +52,7 @@ impl Migrator {
         if !names.eq(jobs.iter().map(|job| &job.name)) {
             return Err(Error::usage("the plan was made for other stores"));
         }
-        if let Some(refusal) = plan.stores.iter().find_map(|store| store.refusal.clone()) {
-            return Err(refusal);
-        }
+        plan.check_refusals()?;
         let pending: Vec<_> = plan.stores.iter().filter(|store| store.pending).collect();
         let due = (jobs.iter().zip(&plan.stores)).filter(|(_, store)| store.pending);
         let courses = due.map(|(job, store)| self.checked_course(job, store));

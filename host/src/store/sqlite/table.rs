@@ -31,6 +31,7 @@ pub fn rows<T>(
 
 pub struct Column {
     pub name: String,
+    /// Its type, in upper case.
     declared: String,
     /// Its place in the primary key, from 1; otherwise 0.
     key_place: i64,
@@ -40,13 +41,13 @@ pub struct Column {
 impl Column {
     /// By SQLite's rules of affinity, whether it stores everything but blobs as text.
     pub fn is_text(&self) -> bool {
-        let has = |word| self.declared.to_ascii_uppercase().contains(word);
+        let has = |word| self.declared.contains(word);
         !has("INT") && (has("CHAR") || has("CLOB") || has("TEXT"))
     }
 
     /// The integer that was written, if the column's affinity made this value out of one.
     pub fn as_written<'a>(&self, value: ValueRef<'a>) -> ValueRef<'a> {
-        let has = |word| self.declared.to_ascii_uppercase().contains(word);
+        let has = |word| self.declared.contains(word);
         let integer = match value {
             ValueRef::Text(text) if self.is_text() => (str::from_utf8(text).ok())
                 .and_then(|text| text.parse().ok().filter(|n: &i64| n.to_string() == text)),
@@ -98,7 +99,7 @@ impl Table {
             |row| {
                 Ok(Column {
                     name: row.get(0)?,
-                    declared: row.get(1)?,
+                    declared: row.get::<_, String>(1)?.to_ascii_uppercase(),
                     key_place: row.get(2)?,
                     generated: row.get(3)?,
                 })
