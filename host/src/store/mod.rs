@@ -81,6 +81,22 @@ pub trait Store {
     /// Makes these changes within the transaction.
     fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()>;
 
+    /// Whether it can begin with [`Access::Each`].
+    fn can_commit_each(&self) -> bool {
+        false
+    }
+
+    /// Under [`Access::Each`]: starts a transaction that writes, and that lasts until `commit`.
+    fn lock(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Under [`Access::Each`], after `lock`: adds a record that `read` gave to the batch again,
+    /// as it is now, or nothing if it is gone.
+    fn read_again(&mut self, _record: Record, _batch: &mut Batch) -> Result<()> {
+        Err(Error::usage("it cannot commit a few records at a time"))
+    }
+
     /// Something that may explain why a step could not make sense of this record.
     fn hint(&self, _record: Record) -> Option<&'static str> {
         None
@@ -175,6 +191,12 @@ pub enum Access {
     Rehearse,
     /// Writing.
     Write,
+    /// Writing a few records at a time, while the application goes on writing too.
+    ///
+    /// `read` holds no lock once it has returned. Between reads, any number of times, come
+    /// [`lock`](Store::lock), [`read_again`](Store::read_again), `write`, `settle`, `stage` and
+    /// `commit`. Each `stage` replaces the history entry of the one before.
+    Each,
 }
 
 /// How a transaction is to begin.
