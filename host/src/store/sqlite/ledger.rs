@@ -68,7 +68,7 @@ pub fn record(
     let (name, column) = (&table.name, &table.column().name);
     let entry = params![name, column, attempt.number as i64, attempt.to_json()];
     (connection.execute(
-        "INSERT INTO main.upcaster_history VALUES (?1, ?2, ?3, ?4)",
+        "INSERT OR REPLACE INTO main.upcaster_history VALUES (?1, ?2, ?3, ?4)",
         entry,
     ))
     .cannot("write the history")?;

@@ -27,7 +27,7 @@ use self::triggers::{Event, Triggers};
 use self::writer::Writer;
 use super::private::found;
 use super::{
-    Batch, Change, Changes, Extent, Opening, PrivateFolder, Receipt, Record, Stamp, Store,
+    Access, Batch, Change, Changes, Extent, Opening, PrivateFolder, Receipt, Record, Stamp, Store,
 };
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
@@ -52,6 +52,8 @@ pub struct SqliteStore<'c> {
 
 struct Open {
     table: Table,
+    /// The schema's version, when `table` was last known to be true.
+    schema: i64,
     scan: Scan,
     writing: Option<Writing>,
 }
@@ -133,6 +135,58 @@ impl<'c> SqliteStore<'c> {
         Ok((&self.session, open))
     }
 
+    /// Does something that only reads, in a brief transaction if none is open.
+    fn reading<T>(&mut self, read: impl FnOnce(&Session, &mut Open) -> Result<T>) -> Result<T> {
+        let brief = self.session.is_unlocked();
+        let attempt = || {
+            if brief {
+                self.session.lock_for_reading()?;
+            }
+            if brief || self.open.is_none() {
+                self.catch_up()?;
+            }
+            let (session, open) = self.parts()?;
+            read(session, open)
+        };
+        let result = attempt();
+        if brief {
+            self.session.unlock();
+        }
+        result
+    }
+
+    /// Describes the table at the start of a transaction. It must be as it was in the last.
+    fn catch_up(&mut self) -> Result<()> {
+        self.session.check_open()?;
+        let schema = self.session.schema_version()?;
+        if self.open.as_ref().is_some_and(|open| open.schema == schema) {
+            return Ok(());
+        }
+        let versions = self.field.as_ref().and_then(Versioning::column_name);
+        let table = Table::describe(&self.session, &self.table, &self.column, versions);
+        let Some(open) = &mut self.open else {
+            self.open = Some(Open {
+                table: table?,
+                schema,
+                scan: Scan::default(),
+                writing: None,
+            });
+            return Ok(());
+        };
+        let change = if !table.is_ok_and(|table| table == open.table) {
+            "changed the columns or the key of"
+        } else if open.scan.has_begun() && open.table.primary_key().next().is_none() {
+            "changed the schema or ran VACUUM, which may have renumbered the rows of"
+        } else {
+            open.schema = schema;
+            return Ok(());
+        };
+        Err(Error::storage(format!(
+            "during the run, another process {change} `{}`; run again to migrate the rest",
+            open.table.name
+        )))
+    }
+
     /// Gets ready for these kinds of write.
     fn writer(&mut self, events: &[Event]) -> Result<Writer<'_>> {
         let choices = self.choices.clone();
@@ -182,42 +236,37 @@ impl Store for SqliteStore<'_> {
     fn begin(&mut self, opening: &Opening) -> Result<()> {
         self.joined = true;
         self.session.join(opening)?;
-        self.open = Some(Open {
-            table: Table::describe(
-                &self.session,
-                &self.table,
-                &self.column,
-                self.field.as_ref().and_then(Versioning::column_name),
-            )?,
-            scan: Scan::default(),
-            writing: None,
-        });
-        Ok(())
+        if opening.access == Access::Each && !self.verify_sql.is_empty() {
+            return Err(Error::usage(
+                "`verify_sql` checks a whole migration before it is committed, which \
+                 `commit = \"each\"` rules out; remove one of the two",
+            ));
+        }
+        self.reading(|_, _| Ok(()))
     }
 
     fn stamp(&mut self) -> Result<Option<Stamp>> {
-        let (session, open) = self.parts()?;
-        ledger::stamp(session, &open.table)
+        self.reading(|session, open| ledger::stamp(session, &open.table))
     }
 
     fn history(&mut self) -> Result<Vec<Attempt>> {
-        let (session, open) = self.parts()?;
-        ledger::history(session, &open.table)
+        self.reading(|session, open| ledger::history(session, &open.table))
     }
 
     fn extent(&mut self) -> Result<Option<Extent>> {
-        let (session, Open { table, .. }) = self.parts()?;
-        let length = scan::length_in_bytes(&quote(&table.column().name));
-        let sql = format!(
-            "SELECT count(n), total(n) FROM (SELECT {length} AS n FROM {})",
-            table.sql()
-        );
-        let (records, bytes): (i64, f64) =
-            (session.query_row(&sql, [], |row| row.try_into())).cannot("count the rows")?;
-        Ok(Some(Extent {
-            records: records as u64,
-            bytes: bytes as u64,
-        }))
+        self.reading(|session, Open { table, .. }| {
+            let length = scan::length_in_bytes(&quote(&table.column().name));
+            let sql = format!(
+                "SELECT count(n), total(n) FROM (SELECT {length} AS n FROM {})",
+                table.sql()
+            );
+            let (records, bytes): (i64, f64) =
+                (session.query_row(&sql, [], |row| row.try_into())).cannot("count the rows")?;
+            Ok(Some(Extent {
+                records: records as u64,
+                bytes: bytes as u64,
+            }))
+        })
     }
 
     fn preview(&mut self, drops: bool) -> Result<Vec<String>> {
@@ -225,8 +274,8 @@ impl Store for SqliteStore<'_> {
             verify::prepare(&self.session, sql)?;
         }
         let choices = self.choices.clone();
-        let (session, Open { table, .. }) = self.parts()?;
-        let triggers = Triggers::of(session, table, &choices)?;
+        let triggers =
+            self.reading(|session, open| Triggers::of(session, &open.table, &choices))?;
         let events = [Event::Update, Event::Delete];
         let set_off = triggers.set_off_by(&events[..1 + usize::from(drops)])?;
         let notes = set_off.iter().map(|trigger| match trigger.choice {
@@ -237,9 +286,27 @@ impl Store for SqliteStore<'_> {
     }
 
     fn read(&mut self, batch: &mut Batch) -> Result<()> {
-        let (session, open) = self.parts()?;
-        (open.scan.read(session, &open.table, batch))
-            .cannot(format_args!("read `{}`", open.table.name))
+        self.reading(|session, open| {
+            (open.scan.read(session, &open.table, batch))
+                .cannot(format_args!("read `{}`", open.table.name))
+        })
+    }
+
+    fn can_commit_each(&self) -> bool {
+        true
+    }
+
+    fn lock(&mut self) -> Result<()> {
+        if self.session.is_unlocked() {
+            self.session.lock()?;
+        }
+        self.catch_up()
+    }
+
+    fn read_again(&mut self, record: Record, batch: &mut Batch) -> Result<()> {
+        let (session, Open { table, .. }) = self.parts()?;
+        Scan::read_one(session, table, record.address, batch)
+            .cannot(format_args!("read `{}`", table.name))
     }
 
     fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
@@ -279,7 +346,9 @@ impl Store for SqliteStore<'_> {
             writing.triggers.put_back(session)?;
         }
         // Now, so that the key epoch is read after the last change to the schema.
-        ledger::create_tables(session)
+        ledger::create_tables(session)?;
+        open.schema = session.schema_version()?;
+        Ok(())
     }
 
     fn verify(&mut self, _: &Cancellation) -> Result<()> {
@@ -294,15 +363,17 @@ impl Store for SqliteStore<'_> {
 
     /// `VACUUM` may renumber rowids that are not a column, and it changes the schema's version.
     fn key_epoch(&mut self) -> Result<Option<i64>> {
-        let (session, Open { table, .. }) = self.parts()?;
-        let epoch = || session.query_row("PRAGMA main.schema_version", [], |row| row.get(0));
-        let epoch = table.primary_key().next().is_none().then(epoch);
-        epoch.transpose().cannot("read the database")
+        self.reading(|session, Open { table, .. }| {
+            let keyless = table.primary_key().next().is_none();
+            keyless.then(|| session.schema_version()).transpose()
+        })
     }
 
     fn stage(&mut self, attempt: &Attempt, stamp: Option<&Stamp>) -> Result<()> {
         let (session, open) = self.parts()?;
-        ledger::record(session, &open.table, attempt, stamp)
+        ledger::record(session, &open.table, attempt, stamp)?;
+        open.schema = session.schema_version()?;
+        Ok(())
     }
 
     fn commit(&mut self) -> Result<()> {

@@ -35,7 +35,8 @@ impl Scan {
             1..=table.address.len()
         };
         for parts in parts.rev() {
-            let mut statement = connection.prepare(&query(table, parts, batch.record_limit()))?;
+            let sql = query(table, batch.record_limit(), &after(table, parts));
+            let mut statement = connection.prepare(&sql)?;
             bind_address(&mut statement, &self.last, parts)?;
             let mut rows = statement.raw_query();
             while let Some(row) = rows.next()? {
@@ -46,6 +47,26 @@ impl Scan {
             }
         }
         Ok(())
+    }
+
+    pub fn has_begun(&self) -> bool {
+        !self.last.is_empty()
+    }
+
+    /// Adds the record at an address, if there still is one.
+    pub fn read_one(
+        connection: &Connection,
+        table: &Table,
+        address: &[u8],
+        batch: &mut Batch,
+    ) -> rusqlite::Result<()> {
+        let sql = query(table, batch.record_limit(), &table.at_address());
+        let mut statement = connection.prepare(&sql)?;
+        bind_address(&mut statement, address, table.address.len())?;
+        match statement.raw_query().next()? {
+            Some(row) if row.get(1)? => Self::default().add(table, row, batch),
+            _ => Ok(()),
+        }
     }
 
     fn add(&mut self, table: &Table, row: &Row, batch: &mut Batch) -> rusqlite::Result<()> {
@@ -123,8 +144,7 @@ pub fn length_in_bytes(column: &str) -> String {
 /// The primary key is last.
 const FIRST_ADDRESS_COLUMN: usize = 3;
 
-/// The rows that match the last address in its first `parts - 1` parts and are past it in the next.
-fn query(table: &Table, parts: usize, limit: usize) -> String {
+fn query(table: &Table, limit: usize, condition: &str) -> String {
     let record = quote(&table.column().name);
     let length = length_in_bytes(&record);
     let mut columns = vec![
@@ -138,6 +158,12 @@ fn query(table: &Table, parts: usize, limit: usize) -> String {
     if table.hidden_rowid.is_some() {
         columns.extend(table.primary_key().map(|column| quote(&column.name)));
     }
+    let (columns, table) = (columns.join(", "), table.sql());
+    format!("SELECT {columns} FROM {table} WHERE {condition}")
+}
+
+/// The rows that match the last address in its first `parts - 1` parts and are past it in the next.
+fn after(table: &Table, parts: usize) -> String {
     let mut conditions = vec!["1".to_owned()];
     let mut order = Vec::new();
     for (n, part) in (1..).zip(&table.address) {
@@ -154,11 +180,5 @@ fn query(table: &Table, parts: usize, limit: usize) -> String {
             order.push(format!("{} {direction}", part.sql));
         }
     }
-    format!(
-        "SELECT {} FROM {} WHERE {} ORDER BY {}",
-        columns.join(", "),
-        table.sql(),
-        conditions.join(" AND "),
-        order.join(", ")
-    )
+    format!("{} ORDER BY {}", conditions.join(" AND "), order.join(", "))
 }

@@ -38,6 +38,8 @@ pub struct Session<'c> {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Idle,
+    /// Under [`Access::Each`], with no transaction.
+    Unlocked,
     Open,
     Committed,
 }
@@ -88,7 +90,17 @@ impl<'c> Session<'c> {
     /// Must be paired with [`Session::leave`], even if it fails.
     pub fn join(&self, opening: &Opening) -> Result<()> {
         if self.users.replace(self.users.get() + 1) > 0 {
-            return self.check_open();
+            if self.commits_each() != (opening.access == Access::Each) {
+                return Err(Error::usage(
+                    "it shares its database with a store that commits in another way; \
+                     give both the same `commit`, or migrate them one at a time",
+                ));
+            }
+            return if self.is_unlocked() {
+                Ok(())
+            } else {
+                self.check_open()
+            };
         }
         if !self.is_autocommit() {
             return Err(Error::usage(
@@ -100,19 +112,54 @@ impl<'c> Session<'c> {
             self.set("busy_timeout", BUSY_MILLISECONDS)
         })?;
         if opening.access == Access::Read {
-            self.retry("read the database", || self.execute_batch("BEGIN"))?;
-            self.phase.set(Phase::Open);
-            let take_snapshot = "SELECT 1 FROM main.sqlite_master LIMIT 0";
-            self.retry("read the database", || self.execute_batch(take_snapshot))?;
-        } else {
-            self.retry("read the database", || self.set_for_writing())?;
-            self.retry("lock the database", || {
-                self.execute_batch("BEGIN IMMEDIATE")
-            })?;
-            self.phase.set(Phase::Open);
+            return self.lock_for_reading();
         }
+        self.retry("read the database", || self.set_for_writing())?;
+        if opening.access == Access::Each {
+            self.phase.set(Phase::Unlocked);
+            return Ok(());
+        }
+        self.lock()
+    }
+
+    pub fn lock_for_reading(&self) -> Result<()> {
+        self.retry("read the database", || self.execute_batch("BEGIN"))?;
+        self.phase.set(Phase::Open);
+        let take_snapshot = "SELECT 1 FROM main.sqlite_master LIMIT 0";
+        self.retry("read the database", || self.execute_batch(take_snapshot))?;
         self.checkpoint_on_close(true);
         Ok(())
+    }
+
+    pub fn lock(&self) -> Result<()> {
+        self.retry("lock the database", || {
+            self.execute_batch("BEGIN IMMEDIATE")
+        })?;
+        self.phase.set(Phase::Open);
+        self.checkpoint_on_close(true);
+        Ok(())
+    }
+
+    /// Discards the transaction, if there is one.
+    pub fn unlock(&self) {
+        // If this fails, the journal remains and the next use of the database rolls back.
+        if self.phase.replace(Phase::Unlocked) == Phase::Open && !self.is_autocommit() {
+            let _ = self.execute_batch("ROLLBACK");
+        }
+    }
+
+    pub fn is_unlocked(&self) -> bool {
+        self.phase.get() == Phase::Unlocked
+    }
+
+    pub fn commits_each(&self) -> bool {
+        (self.opening.borrow().iter()).any(|opening| opening.access == Access::Each)
+    }
+
+    /// A number that changes with the schema, and with each `VACUUM`.
+    pub fn schema_version(&self) -> Result<i64> {
+        (self.query_row("PRAGMA main.schema_version", [], |row| row.get(0)))
+            .cannot("read the database")
     }
 
     fn set_for_writing(&self) -> rusqlite::Result<()> {
@@ -185,7 +232,10 @@ impl<'c> Session<'c> {
         if self.phase.get() != Phase::Committed {
             self.check_open()?;
             self.retry("commit", || self.execute_batch("COMMIT"))?;
-            self.phase.set(Phase::Committed);
+            self.phase.set(match self.commits_each() {
+                true => Phase::Unlocked,
+                false => Phase::Committed,
+            });
         }
         Ok(())
     }
@@ -194,10 +244,8 @@ impl<'c> Session<'c> {
         if self.users.replace(self.users.get() - 1) > 1 {
             return;
         }
-        // If this fails, the journal remains and the next use of the database rolls back.
-        if self.phase.replace(Phase::Idle) == Phase::Open && !self.is_autocommit() {
-            let _ = self.execute_batch("ROLLBACK");
-        }
+        self.unlock();
+        self.phase.set(Phase::Idle);
         for pragma in self.restore.take().iter().rev() {
             let _ = self.execute_batch(pragma);
         }

@@ -29,6 +29,7 @@ pub fn rows<T>(
     rows.cannot("read the database")
 }
 
+#[derive(PartialEq)]
 pub struct Column {
     pub name: String,
     /// Its type, in upper case.
@@ -61,12 +62,14 @@ impl Column {
 }
 
 /// One of the columns by which the table is stored.
+#[derive(PartialEq)]
 pub struct SortColumn {
     /// As SQL, with its collation.
     pub sql: String,
     pub descending: bool,
 }
 
+#[derive(PartialEq)]
 pub struct Table {
     pub name: String,
     pub columns: Vec<Column>,
