@@ -21,7 +21,7 @@ struct Inner {
     store: Option<String>,
 }
 
-/// The kinds of [`Error`]. After every kind but `PartlyDone`, no record has changed.
+/// The kinds of [`Error`]. After every kind but `PartlyDone` and `LeftBehind`, no record has changed.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", content = "details", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -58,6 +58,9 @@ pub enum ErrorKind {
     Refused(String),
     /// Some records failed. The report lists them.
     RecordsFailed(Report),
+    /// A run that commits a few records at a time has migrated all but those that the report
+    /// lists as failed.
+    LeftBehind(Report),
     /// The record given to [`Migrator::upcast`](crate::Migrator::upcast) failed.
     RecordFailed(crate::Failure),
     /// A step deleted the record given to [`Migrator::upcast`](crate::Migrator::upcast).
@@ -101,6 +104,14 @@ impl Error {
                 | UndecidedTriggers(_)
                 | Conflicts(_)
                 | Refused(_)
+        )
+    }
+
+    /// Whether it is only that a version cannot reach the target.
+    pub(crate) fn is_out_of_reach(&self) -> bool {
+        matches!(
+            self.kind(),
+            ErrorKind::Newer { .. } | ErrorKind::NoPath { .. }
         )
     }
 
@@ -190,7 +201,7 @@ impl Error {
                  `--force` saves those records first",
                 Count(conflicts.count, "record")
             ),
-            ErrorKind::RecordsFailed(report) => {
+            ErrorKind::RecordsFailed(report) | ErrorKind::LeftBehind(report) => {
                 let failed = report.stores.iter().map(|store| store.counts.failed).sum();
                 let first = report
                     .stores
@@ -198,7 +209,11 @@ impl Error {
                     .find_map(|store| store.failures.first());
                 let first = first.map(|first| format!("; the first is {first}"));
                 let first = first.unwrap_or_default();
-                format!("{} failed{first}", Count(failed, "record"))
+                let rest = match self.kind() {
+                    ErrorKind::LeftBehind(_) => ", and the rest are migrated",
+                    _ => "",
+                };
+                format!("{} failed{rest}{first}", Count(failed, "record"))
             }
             ErrorKind::RecordFailed(failure) => failure.to_string(),
             ErrorKind::Dropped => "a step dropped the record".to_owned(),

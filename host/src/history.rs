@@ -79,6 +79,17 @@ pub struct Attempt {
     pub(crate) scope: Option<String>,
     /// The store's [`key_epoch`](crate::store::Store::key_epoch) at the end.
     pub(crate) key_epoch: Option<i64>,
+    /// Present if it committed a few records at a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) batches: Option<Batches>,
+}
+
+/// How far a run has got that commits a few records at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Batches {
+    pub commits: u64,
+    /// How much of the file of originals those commits cover.
+    pub originals_bytes: u64,
 }
 
 /// What an [`Attempt`] set out to do.
@@ -128,6 +139,7 @@ impl RunId {
             reversible: false,
             scope: None,
             key_epoch: None,
+            batches: None,
         }
     }
 }
@@ -147,6 +159,24 @@ impl Attempt {
     /// from those of an attempt that crashed, or of another copy of the store.
     pub(crate) fn stem(&self) -> String {
         format!("{}-{}", self.number, self.run)
+    }
+
+    /// The stems of what each of its commits left there, in order.
+    pub(crate) fn commit_stems(&self) -> impl DoubleEndedIterator<Item = String> {
+        let commits = self.batches.map(|batches| batches.commits);
+        (1..=commits.unwrap_or(1)).map(move |commit| match commits {
+            Some(_) => format!("{}-{commit}", self.stem()),
+            None => self.stem(),
+        })
+    }
+
+    /// The same attempt, as one that changed nothing.
+    pub(crate) fn without_effect(self) -> Self {
+        Self {
+            counts: Counts::default(),
+            batches: None,
+            ..self
+        }
     }
 }
 

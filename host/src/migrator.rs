@@ -290,6 +290,10 @@ impl Migrator {
         course.as_ref().map_err(Error::clone)
     }
 
+    pub(crate) fn parameters_hash(&self) -> String {
+        blake3::hash(self.registry.compiler.settings.parameters.as_bytes()).to_string()
+    }
+
     pub(crate) fn observer(&self) -> &Observer {
         &self.registry.compiler.observer
     }

@@ -121,9 +121,29 @@ impl Block {
         Self::compress(entries)
     }
 
-    pub fn of_dropped<'a>(dropped: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
+    /// Like [`Block::of_changes`], for only the records that are replaced.
+    pub fn of_replaced(changes: &Changes) -> Self {
         let mut entries = Vec::new();
-        for (key, remains) in dropped {
+        for (record, change) in changes.iter() {
+            if let Change::Replace { body, .. } = change {
+                let original = Original {
+                    fate: Fate::Changed,
+                    key: record.key.as_bytes(),
+                    digest: digest(body),
+                    tag: record.tag,
+                    body: record.body,
+                };
+                original.encode(&mut entries);
+            }
+        }
+        Self::compress(&entries)
+    }
+
+    /// From what the store said of each place that it dropped.
+    pub fn of_dropped(changes: &Changes, remains: &[(usize, String)]) -> Self {
+        let mut entries = Vec::new();
+        for (place, remains) in remains {
+            let key = changes.record(*place).key;
             Original::absent(Fate::Dropped, key, remains).encode(&mut entries);
         }
         Self::compress(&entries)
@@ -146,8 +166,10 @@ impl Block {
 pub struct Writer {
     folder: Dir,
     name: String,
-    file: Option<File>,
+    file: File,
     size: u64,
+    /// Whether a commit may refer to it.
+    is_wanted: bool,
 }
 
 impl Writer {
@@ -156,8 +178,9 @@ impl Writer {
         let mut writer = Self {
             folder,
             name,
-            file: Some(file),
+            file,
             size: 0,
+            is_wanted: false,
         };
         writer.append(&Block([&MAGIC[..], &FORMAT.to_le_bytes()].concat()))?;
         Ok(writer)
@@ -165,29 +188,40 @@ impl Writer {
 
     pub fn append(&mut self, block: &Block) -> Result<()> {
         self.size += block.0.len() as u64;
-        (self.file.iter_mut())
-            .try_for_each(|file| file.write_all(&block.0))
-            .cannot("keep the originals")
+        self.file.write_all(&block.0).cannot("keep the originals")
     }
 
     /// Ends the file with a block that gives its own position, so that no block can go missing
     /// unseen, and makes it durable.
     pub fn finish(&mut self) -> Result<()> {
         self.append(&Block::frame(0, &self.size.to_le_bytes()))?;
-        (self.file.iter().try_for_each(File::sync_all))
-            .and_then(|()| os::sync_folder(&self.folder, ""))
-            .cannot("keep the originals")
+        self.sync()
+    }
+
+    /// For a run that commits as it goes. Returns the size, which stands in for the last block.
+    pub fn sync_so_far(&mut self) -> Result<u64> {
+        self.sync()?;
+        self.is_wanted = true;
+        Ok(self.size)
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.file.sync_all().cannot("keep the originals")?;
+        match self.is_wanted {
+            true => Ok(()),
+            false => os::sync_folder(&self.folder, "").cannot("keep the originals"),
+        }
     }
 
     /// Called when a commit may come to refer to the file.
     pub fn persist(mut self) {
-        self.file = None;
+        self.is_wanted = true;
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        if self.file.take().is_some() {
+        if !self.is_wanted {
             let _ = self.folder.remove_file(&self.name);
         }
     }
@@ -204,6 +238,8 @@ impl Position {
 pub struct Reader<F = File> {
     file: F,
     size: u64,
+    /// Where the entries end, in a file that has no last block.
+    end: Option<u64>,
     /// Where in the file the block in `entries` lies.
     loaded: Range<u64>,
     entries: Vec<u8>,
@@ -220,6 +256,7 @@ impl<F: Read + Seek> Reader<F> {
         let mut reader = Self {
             file,
             size,
+            end: None,
             loaded: 0..0,
             entries: Vec::new(),
             stored: Vec::new(),
@@ -230,11 +267,19 @@ impl<F: Read + Seek> Reader<F> {
         Ok(reader)
     }
 
+    /// Takes the size that [`Writer::sync_so_far`] gave.
+    pub fn ending_at(self, end: Option<u64>) -> Self {
+        Self { end, ..self }
+    }
+
     /// The entry at a position and the position of the next, or nothing at the end.
     pub fn get(
         &mut self,
         Position(block, offset): Position,
     ) -> Result<Option<(Original<'_>, Position)>> {
+        if self.end == Some(block) {
+            return Ok(None);
+        }
         if self.loaded.start != block {
             self.load(block)?;
         }

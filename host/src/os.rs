@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, MetadataExt, OpenOptions, OpenOptionsExt};
-use rustix::fs::{Access, AtFlags};
+use rustix::fs::{Access, AtFlags, RenameFlags};
 
 const PRIVATE_FOLDER: u32 = 0o700;
 const PRIVATE_FILE: u32 = 0o600;
@@ -85,6 +85,31 @@ pub fn path_from_bytes(bytes: Vec<u8>) -> PathBuf {
 
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
+}
+
+/// Gives each of two files the other's name, in one step.
+pub fn exchange(a: &Dir, a_path: &Path, b: &Dir, b_path: &Path) -> io::Result<()> {
+    rename_with(RenameFlags::EXCHANGE, (a, a_path), (b, b_path))
+}
+
+/// Renames a file, and fails if the new name is taken.
+pub fn move_new(from: &Dir, from_path: &Path, to: &Dir, to_path: &Path) -> io::Result<()> {
+    rename_with(RenameFlags::NOREPLACE, (from, from_path), (to, to_path))
+}
+
+fn rename_with(flags: RenameFlags, from: (&Dir, &Path), to: (&Dir, &Path)) -> io::Result<()> {
+    // Through cap-std as far as the last name, so that no link leads out of the folder.
+    let near = |(root, path): (&Dir, &Path)| {
+        let folder = Path::new(".").join(path.parent().unwrap_or(path));
+        io::Result::Ok((
+            root.open_dir(folder)?,
+            path.file_name().unwrap_or_default().to_owned(),
+        ))
+    };
+    let (from, to) = (near(from)?, near(to)?);
+    Ok(rustix::fs::renameat_with(
+        from.0, from.1, to.0, to.1, flags,
+    )?)
 }
 
 /// Makes a folder's entries durable. The empty path is `root` itself.

@@ -58,10 +58,7 @@ impl Migrator {
             }
         })?;
         streams.output.flush().cannot("write the output")?;
-        let report = Report {
-            dry_run: false,
-            stores: vec![streams.tally.finish()?],
-        };
+        let report = Report::of(streams.tally.finish()?);
         match report.counts().failed {
             0 => Ok(report),
             _ => Err(ErrorKind::RecordsFailed(report).into()),

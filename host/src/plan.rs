@@ -12,6 +12,7 @@ use crate::migrator::Migrator;
 use crate::progress::Progress;
 use crate::resolve::{Domain, Hop, StepId};
 use crate::route::Route;
+use crate::run::each::needs_versions;
 use crate::run::{Job, Turn};
 use crate::store::{Access, RecordKind};
 use crate::survey::{Survey, survey};
@@ -130,6 +131,15 @@ pub struct StepInfo {
 }
 
 impl StorePlan {
+    /// The versions that have a way to go, each with its domain's route.
+    pub(crate) fn moves<'a>(
+        &'a self,
+        course: &'a Course,
+    ) -> impl Iterator<Item = (&'a Route, &'a Version)> {
+        (self.versions.iter().filter(|group| !group.chain.is_empty()))
+            .filter_map(|group| Some((&course.routes[course.find(&group.domain)?], &group.version)))
+    }
+
     fn steps(&self) -> impl Iterator<Item = &StepInfo> {
         let hops = self.versions.iter().flat_map(|group| &group.chain);
         hops.flat_map(|hop| &hop.steps)
@@ -214,6 +224,10 @@ impl Migrator {
 
     fn fill_in(&self, plan: &mut StorePlan, turn: &mut Turn, course: &Course) -> Result<()> {
         let (root, stamped) = (course.root(), turn.store().versioning().is_none());
+        let each = turn.job.commits_each;
+        if each && (stamped || !turn.store().can_commit_each()) {
+            return Err(needs_versions());
+        }
         turn.check_claim(course)?;
         let mut version = None;
         if stamped {
@@ -262,21 +276,34 @@ impl Migrator {
                 .as_ref()
                 .is_err_and(|error| matches!(error.kind(), ErrorKind::Newer { .. }))
         };
-        if let Some(place) = chains.iter().rposition(is_newer) {
-            chains.remove(place)?;
+        let mut newer = 0;
+        for (chain, count) in chains.iter_mut().zip(found.versions.values()).rev() {
+            if is_newer(chain) {
+                std::mem::replace(chain, Ok(Vec::new())).or_else(|error| match each {
+                    true => Ok(Vec::new()),
+                    false => Err(error),
+                })?;
+                newer += count;
+            }
         }
         for (group, chain) in plan.versions.iter_mut().zip(chains) {
             group.chain = chain?.into_iter().map(|hop| self.planned(hop)).collect();
         }
         let behind = plan.versions.iter().any(|group| !group.chain.is_empty());
-        plan.pending = stamped || behind || plan.unreadable > 0;
+        plan.pending = stamped || behind || plan.unreadable + newer > 0;
         let kind = turn.store().record_kind();
         if kind == RecordKind::Fixed {
             self.check_sizes(plan, root)?;
         }
         if behind {
-            plan.disk_bytes = disk_needed(&found, kind);
+            plan.disk_bytes = disk_needed(&found, kind, root);
             plan.notes = self.notes(plan, turn, stamped)?;
+        }
+        if newer > 0 {
+            let values = Count(newer, "value");
+            (plan.notes).push(format!(
+                "What is newer than the target stays as it is: {values}."
+            ));
         }
         Ok(())
     }
@@ -320,9 +347,21 @@ impl Migrator {
         }
         if plan.unreadable > 0 {
             let records = Count(plan.unreadable, "record");
+            let fate = if turn.job.commits_each {
+                "leave"
+            } else {
+                "fail on"
+            };
             notes.push(format!(
-                "The run will fail on {records} whose version cannot be read."
+                "The run will {fate} {records} whose version cannot be read."
             ));
+        }
+        if turn.job.commits_each {
+            notes.push(
+                "It commits a few records at a time: a run that fails or is stopped keeps what it \
+                 has done, and the next goes on from there."
+                    .to_owned(),
+            );
         }
         if turn.store().private_folder().is_none() {
             notes.push("It has no place for originals, so the run cannot be rolled back.".into());
@@ -394,11 +433,12 @@ impl Turn<'_, '_> {
     /// Refuses on a claim of newer data, before any record is opened. Returns whether the store
     /// keeps claims.
     pub(crate) fn check_claim(&mut self, course: &Course) -> Result<bool> {
-        let Some(claim) = self.store().claim()? else {
+        let known = course.highest_known().unwrap_or(0);
+        let Some(claim) = self.store().claim(known)? else {
             return Ok(false);
         };
-        match (claim.generation, course.highest_known().unwrap_or(0)) {
-            (Some(needed), known) if needed > known => Err(Error::refused(format!(
+        match claim.generation {
+            Some(needed) if needed > known => Err(Error::refused(format!(
                 "{} says that the `{}` data beside it needs generation {needed}, which is newer \
                  than the highest known, {known}; update the application or its plugins",
                 claim.place, self.job.domain
@@ -432,11 +472,14 @@ impl Turn<'_, '_> {
     }
 }
 
-/// Taking results to be as large as records.
-fn disk_needed(found: &Survey, kind: RecordKind) -> u64 {
+/// Taking results to be as large as records, where their size is not known.
+fn disk_needed(found: &Survey, kind: RecordKind, route: &Route) -> u64 {
     match kind {
         RecordKind::Line => found.all.bytes + found.all.records,
-        RecordKind::Fixed => found.all.bytes,
+        RecordKind::Fixed => (route.domain.shapes.sizes.get(&route.target))
+            .map_or(found.all.bytes, |&size| {
+                found.all.records.saturating_mul(size as u64)
+            }),
         RecordKind::File => found.due.bytes,
         // The database's own journal, and the originals.
         RecordKind::Value => 2 * found.due.bytes,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::batch::{Changes, State};
 use crate::text::{Count, Printable, list};
 use crate::version::Version;
 
@@ -19,6 +20,13 @@ pub struct Report {
 }
 
 impl Report {
+    pub(crate) fn of(store: StoreReport) -> Self {
+        Self {
+            dry_run: false,
+            stores: vec![store],
+        }
+    }
+
     /// The counts of all stores together.
     pub fn counts(&self) -> Counts {
         let sum = |count: fn(&Counts) -> u64| self.stores.iter().map(|s| count(&s.counts)).sum();
@@ -82,6 +90,20 @@ impl Counts {
     /// All records, whatever their fate.
     pub fn records(&self) -> u64 {
         self.written() + self.unchanged + self.failed
+    }
+
+    pub(crate) fn add(&mut self, changes: &Changes) {
+        let outcomes = &changes.outcomes;
+        self.skipped += changes.skipped().len() as u64;
+        for state in &outcomes.states {
+            *match state {
+                State::Unchanged => &mut self.unchanged,
+                State::Replaced { .. } => &mut self.changed,
+                State::Dropped => &mut self.dropped,
+                State::Failed => &mut self.failed,
+            } += 1;
+        }
+        self.lossy += outcomes.losses.chunk_by(|a, b| a.0 == b.0).count() as u64;
     }
 
     pub(crate) fn written(&self) -> u64 {

@@ -77,6 +77,8 @@ pub struct Task<'a> {
     pub kind: RecordKind,
     /// Whether the records have keys to give a step that asks for its context.
     pub keyed: bool,
+    /// Whether a version that cannot reach the target fails its record, and not the whole run.
+    pub leaves_newer: bool,
 }
 
 impl<'a> Task<'a> {
@@ -86,6 +88,7 @@ impl<'a> Task<'a> {
             origin,
             kind,
             keyed: true,
+            leaves_newer: false,
         }
     }
 }
@@ -162,8 +165,15 @@ impl Engine {
             Direction::Down => BTreeMap::pop_last,
         };
         while let Some((version, mut places)) = pop(&mut waiting) {
-            let Some(hop) = route.next_hop(&version, &mut self.runners)? else {
-                continue;
+            let hop = match route.next_hop(&version, &mut self.runners) {
+                Ok(Some(hop)) => hop,
+                Ok(None) => continue,
+                Err(error) if task.leaves_newer && error.is_out_of_reach() => {
+                    let fault = Fault::new(FailureKind::Version, error.message());
+                    (places.iter()).for_each(|&place| work.fail(place, None, fault.clone()));
+                    continue;
+                }
+                Err(error) => return Err(error),
             };
             self.hop(work, &hop, &places)?;
             if let Origin::Each(versioning) = task.origin {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::{Engine, STEP_OUTPUT_BYTES, Work};
 use crate::batch::{Batch, FULL_RECORDS, Outcomes, Record, State};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::limits::Bytes;
 use crate::locate::{Site, Versioning};
 use crate::report::FailureKind;
@@ -100,18 +100,15 @@ impl Engine {
         for site in self.sites.drain(..) {
             match course.routes[site.route].next_hop(&site.version, &mut self.runners) {
                 Ok(hop) => pending.extend(hop.map(|hop| (site, hop))),
-                Err(error)
-                    if number > 1
-                        && matches!(
-                            error.kind(),
-                            ErrorKind::Newer { .. } | ErrorKind::NoPath { .. }
-                        ) =>
-                {
+                Err(error) if number > 1 && error.is_out_of_reach() => {
                     return Ok(Err(format!(
                         "a step made the value at {}: {}",
                         site.path,
                         error.message()
                     )));
+                }
+                Err(error) if work.task.leaves_newer && error.is_out_of_reach() => {
+                    return Ok(Err(at_path(&site, error.message())));
                 }
                 Err(error) => return Err(error),
             }

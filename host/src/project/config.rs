@@ -46,6 +46,8 @@ pub struct StoreConfig {
     #[serde(default)]
     pub optional: bool,
     pub keep: Option<usize>,
+    #[serde(default)]
+    pub commit: Commit,
 
     sqlite: Option<PathBuf>,
     table: Option<String>,
@@ -65,6 +67,14 @@ pub struct StoreConfig {
     exclude: Option<Patterns>,
     #[serde(default)]
     pub verify: Vec<String>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Commit {
+    #[default]
+    All,
+    Each,
 }
 
 #[derive(Deserialize)]

@@ -100,7 +100,7 @@ fn replace_with_copy(migrator: &Migrator, opened: &mut Opened, place: &Path) -> 
         let stamp = store.stamp()?.filter(|_| store.versioning().is_none());
         opened.from = stamp.map(|stamp| stamp.version).or(opened.from.take());
         **store = store.copy_to(place)?;
-        opened.disposable = true;
+        (opened.disposable, opened.commits_each) = (true, false);
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Project;
-use super::config::{Place, StoreConfig};
+use super::config::{Commit, Place, StoreConfig};
 use crate::course::{Aim, DomainVersion};
 use crate::error::{Cannot, Error, Result};
 use crate::plugin::is_plugin;
@@ -29,6 +29,7 @@ pub struct Opened {
     pub from: Option<Version>,
     pub aim: Aim,
     pub keep: usize,
+    pub commits_each: bool,
     pub disposable: bool,
     /// The real path of its file or folder.
     pub path: PathBuf,
@@ -55,6 +56,7 @@ impl Opened {
             from: self.from.clone(),
             aim: self.aim.clone(),
             keep: self.keep,
+            commits_each: self.commits_each,
             disposable: self.disposable,
         }
     }
@@ -170,6 +172,7 @@ impl Project {
                 ..Aim::default()
             },
             keep: config.keep.or(self.config.keep).unwrap_or(DEFAULT_KEEP),
+            commits_each: config.commit == Commit::Each,
             disposable: false,
             path: real.clone(),
         }))

@@ -79,7 +79,7 @@ fn after_failed_commit(turns: &mut [Turn], failed: usize, mut cause: Error) -> E
 
 impl Turn<'_, '_> {
     /// If this fails too, the first error is still the one to report.
-    fn record_failure(&mut self, error: &Error) {
+    pub(super) fn record_failure(&mut self, error: &Error) {
         let Some(attempt) = self.attempt.take().filter(|_| !error.is_refusal()) else {
             return;
         };
@@ -99,7 +99,7 @@ impl Turn<'_, '_> {
     }
 
     /// The commit stands whether or not this works, and the next one tries again.
-    fn tidy(&mut self) {
+    pub(super) fn tidy(&mut self) {
         if let (Some(attempt), Some(folder)) =
             (self.attempt.take(), self.job.store.private_folder())
         {

@@ -36,37 +36,35 @@ pub enum Mode {
     DryRun,
 }
 
-struct Run<'m> {
-    migrator: &'m Migrator,
-    id: RunId,
+pub(super) struct Run<'m> {
+    pub migrator: &'m Migrator,
+    pub id: RunId,
     mode: Mode,
-    report: Report,
+    pub report: Report,
     originals: Vec<Writer>,
 }
+
+/// A store that has something to do.
+type Due<'d, 'a> = (&'d mut Job<'a>, &'d StorePlan, Course);
 
 impl Migrator {
     /// Carries out a plan that was made for these jobs. Every store is locked, and its version
     /// read again, before any is touched; none commits unless all records of all have succeeded.
+    /// Those that [commit each record](Job::commit_each) follow, one by one.
     pub fn apply(&self, jobs: &mut [Job], plan: &Plan, mode: Mode) -> Result<Report> {
         let names = plan.stores.iter().map(|store| &store.store);
         if !names.eq(jobs.iter().map(|job| &job.name)) {
             return Err(Error::usage("the plan was made for other stores"));
         }
         plan.check_refusals()?;
-        let pending: Vec<_> = plan.stores.iter().filter(|store| store.pending).collect();
-        let due = (jobs.iter().zip(&plan.stores)).filter(|(_, store)| store.pending);
-        let courses = due.map(|(job, store)| self.checked_course(job, store));
-        let courses = courses.collect::<Result<Vec<_>>>()?;
-
-        let access = if mode == Mode::DryRun {
-            Access::Rehearse
-        } else {
-            Access::Write
-        };
-        let due = (jobs.iter_mut().zip(&plan.stores)).filter(|(_, store)| store.pending);
-        let turns = due.map(|(job, _)| Turn::begin(self, job, access));
-        let mut turns = turns.collect::<Result<Vec<_>>>()?;
-
+        let (mut together, mut one_by_one) = (Vec::new(), Vec::new());
+        for (job, plan) in (jobs.iter_mut().zip(&plan.stores)).filter(|(_, plan)| plan.pending) {
+            let course = self.checked_course(job, plan)?;
+            match job.commits_each && mode != Mode::DryRun {
+                true => one_by_one.push((job, plan, course)),
+                false => together.push((job, plan, course)),
+            }
+        }
         let mut run = Run {
             migrator: self,
             id: RunId::new(),
@@ -75,40 +73,84 @@ impl Migrator {
             originals: Vec::new(),
         };
         run.report.dry_run = mode == Mode::DryRun;
-        let prepared = (turns.iter_mut().zip(pending).zip(&courses))
-            .try_for_each(|((turn, plan), course)| {
-                turn.within(|turn| run.migrate(turn, plan, course))
-            })
-            .and_then(|()| run.finish(&mut turns));
-        match mode {
-            Mode::DryRun => prepared?,
-            _ => conclude(&mut turns, prepared)?,
+        run.migrate_together(&mut together)?;
+
+        let mut committed: Vec<_> = run.report.stores.iter().map(|s| s.store.clone()).collect();
+        for (job, plan, course) in one_by_one {
+            match run.migrate_each(job, plan, &course, &mut committed) {
+                Err(cause) if !committed.is_empty() => {
+                    return Err(ErrorKind::PartlyDone { committed, cause }.into());
+                }
+                other => other?,
+            }
         }
-        Ok(run.report)
+        match run.report.counts().failed {
+            0 => Ok(run.report),
+            _ => Err(ErrorKind::LeftBehind(run.report).into()),
+        }
     }
 
     /// Compiles and checks the plan's steps now, so that no lock is held meanwhile.
     fn checked_course(&self, job: &Job, plan: &StorePlan) -> Result<Course> {
         let course = self.course(job, &plan.aim)?;
         self.with_engine(|engine, _, _| {
-            (planned(plan, &course)).try_for_each(|(route, version)| {
+            (plan.moves(&course)).try_for_each(|(route, version)| {
                 route.next_hop(version, &mut engine.runners).map(drop)
             })
         })?;
         Ok(course)
     }
-}
 
-/// The versions that a plan found, each with its domain's route.
-fn planned<'a>(
-    plan: &'a StorePlan,
-    course: &'a Course,
-) -> impl Iterator<Item = (&'a Route, &'a Version)> {
-    (plan.versions.iter())
-        .filter_map(|group| Some((&course.routes[course.find(&group.domain)?], &group.version)))
+    /// Fills in a history entry for records that start at these versions.
+    pub(super) fn describe<'a>(
+        &self,
+        attempt: &mut Attempt,
+        moves: impl Iterator<Item = (&'a Route, &'a Version)>,
+    ) {
+        let mut steps = BTreeSet::new();
+        let mut moved = BTreeSet::new();
+        for (route, version) in moves {
+            for hop in route.chain(version).unwrap_or_default() {
+                moved.insert(version.clone());
+                steps.extend(hop.steps.iter().map(|&step| (hop.to.clone(), step)));
+            }
+        }
+        for (_, step) in steps {
+            let plugin = &self.registry.plugins[step.plugin];
+            attempt.steps.push(self.registry.step(step).label());
+            (attempt.plugins).insert(
+                plugin.manifest.name.clone(),
+                plugin.source.hash().to_string(),
+            );
+        }
+        attempt.steps.dedup();
+        attempt.parameters = self.parameters_hash();
+        attempt.from = moved.into_iter().collect();
+    }
 }
 
 impl Run<'_> {
+    fn migrate_together(&mut self, due: &mut [Due]) -> Result<()> {
+        let access = match self.mode {
+            Mode::DryRun => Access::Rehearse,
+            _ => Access::Write,
+        };
+        let (mut turns, mut tasks) = (Vec::new(), Vec::new());
+        for (job, plan, course) in due {
+            turns.push(Turn::begin(self.migrator, job, access)?);
+            tasks.push((*plan, &*course));
+        }
+        let prepared = (turns.iter_mut().zip(tasks))
+            .try_for_each(|(turn, (plan, course))| {
+                turn.within(|turn| self.migrate(turn, plan, course))
+            })
+            .and_then(|()| self.finish(&mut turns));
+        match self.mode {
+            Mode::DryRun => prepared,
+            _ => conclude(&mut turns, prepared),
+        }
+    }
+
     fn migrate(&mut self, turn: &mut Turn, plan: &StorePlan, course: &Course) -> Result<()> {
         let (root, target) = (course.root(), &course.root().target);
         let keeps_claims = turn.check_claim(course)?;
@@ -126,39 +168,45 @@ impl Run<'_> {
         };
         let from = match &origin {
             Origin::All(version) => vec![(root, version)],
-            Origin::Each(_) => planned(plan, course).collect(),
+            Origin::Each(_) => plan.moves(course).collect(),
         };
-        let (folder, disposable) = (turn.store().private_folder(), turn.job.disposable);
-        let reversible = self.mode == Mode::Commit && turn.job.keep > 0;
         let attempt = turn.attempt(&self.id, Action::Migrate)?;
-        self.describe(attempt, &from, target)?;
-        let file_name = |suffix| format!("{}.{suffix}", attempt.stem());
-
-        let lasting = folder
-            .clone()
-            .filter(|_| self.mode != Mode::DryRun && !disposable);
-        let log = Log::new(lasting.map(|folder| (folder, file_name(suffix::REPORT))));
-        let originals = (folder.filter(|_| reversible))
-            .map(|folder| Writer::create(folder.create()?, file_name(suffix::ORIGINALS)));
+        self.migrator.describe(attempt, from.into_iter());
+        let task = Task {
+            leaves_newer: turn.job.commits_each,
+            ..Task::new(course, &origin, turn.store().record_kind())
+        };
+        let (tally, originals) = self.open_files(turn, plan)?;
         let mut pass = Pass {
-            originals: originals.transpose()?,
-            tally: Tally::new(
-                &plan.store,
-                &plan.domain,
-                target,
-                log,
-                self.mode == Mode::DryRun,
-            ),
+            originals,
+            tally,
             store: turn.job.store,
             observer: self.migrator.observer(),
             plan,
         };
-        pass.run(self.migrator, course, &origin, keeps_claims)?;
+        pass.run(self.migrator, task, keeps_claims)?;
         let Pass {
             originals, tally, ..
         } = pass;
         self.keep(turn, tally.finish()?, originals);
         turn.store().settle()
+    }
+
+    /// The report and the originals of the turn's attempt.
+    pub fn open_files(&self, turn: &mut Turn, plan: &StorePlan) -> Result<(Tally, Option<Writer>)> {
+        let (folder, dry_run) = (turn.store().private_folder(), self.mode == Mode::DryRun);
+        let stem = turn.attempt.as_mut().map_or_else(String::new, |attempt| {
+            attempt.to = vec![plan.target.clone()];
+            attempt.stem()
+        });
+        let lasting = folder.clone().filter(|_| !dry_run && !turn.job.disposable);
+        let log = Log::new(lasting.map(|folder| (folder, format!("{stem}.{}", suffix::REPORT))));
+        let originals =
+            (folder.filter(|_| self.mode == Mode::Commit && turn.job.keep > 0)).map(|folder| {
+                Writer::create(folder.create()?, format!("{stem}.{}", suffix::ORIGINALS))
+            });
+        let tally = Tally::new(&plan.store, &plan.domain, &plan.target, log, dry_run);
+        Ok((tally, originals.transpose()?))
     }
 
     /// For a store that is empty, or was said to be at the target.
@@ -175,36 +223,6 @@ impl Run<'_> {
             false,
         );
         self.report.stores.push(tally.finish()?);
-        Ok(())
-    }
-
-    fn describe(
-        &self,
-        attempt: &mut Attempt,
-        from: &[(&Route, &Version)],
-        target: &Version,
-    ) -> Result<()> {
-        let registry = &self.migrator.registry;
-        let mut steps = BTreeSet::new();
-        let mut moved = BTreeSet::new();
-        for (route, version) in from {
-            for hop in route.chain(version)? {
-                moved.insert((*version).clone());
-                steps.extend(hop.steps.iter().map(|&step| (hop.to.clone(), step)));
-            }
-        }
-        for (_, step) in steps {
-            let plugin = &registry.plugins[step.plugin];
-            attempt.steps.push(registry.step(step).label());
-            (attempt.plugins).insert(
-                plugin.manifest.name.clone(),
-                plugin.source.hash().to_string(),
-            );
-        }
-        attempt.parameters =
-            blake3::hash(registry.compiler.settings.parameters.as_bytes()).to_string();
-        attempt.from = moved.into_iter().collect();
-        attempt.to = vec![target.clone()];
         Ok(())
     }
 
@@ -269,6 +287,25 @@ pub fn migrate_batch<T>(
     }
 }
 
+/// Adds the highest generation in each result, if the store keeps claims.
+pub(super) fn note_generations(mut changes: Changes, task: Task, keeps_claims: bool) -> Changes {
+    if keeps_claims {
+        let migrated = match task.origin {
+            Origin::All(_) => &Origin::All(task.course.root().target.clone()),
+            each => each,
+        };
+        let Changes { batch, outcomes } = &changes;
+        let highest = |place| {
+            (task
+                .course
+                .highest_in(migrated, outcomes.body(batch, place)?))
+            .ok()?
+        };
+        changes.outcomes.generations = (0..outcomes.states.len()).map(highest).collect();
+    }
+    changes
+}
+
 /// The store's own part of one pass over its records.
 struct Pass<'a> {
     store: &'a mut dyn Store,
@@ -281,37 +318,17 @@ struct Pass<'a> {
 type Piece = (Changes, Option<Block>);
 
 impl Pass<'_> {
-    fn run(
-        &mut self,
-        migrator: &Migrator,
-        course: &Course,
-        origin: &Origin,
-        keeps_claims: bool,
-    ) -> Result<()> {
-        let kind = self.store.record_kind();
-        let task = Task::new(course, origin, kind);
+    fn run(&mut self, migrator: &Migrator, task: Task, keeps_claims: bool) -> Result<()> {
+        let kind = task.kind;
         // Digests of such small records would outweigh them. The file's own hash serves.
         let digests = self.originals.is_some() && kind != RecordKind::Fixed;
-        let migrated = match origin {
-            Origin::All(_) => &Origin::All(course.root().target.clone()),
-            each => each,
-        };
         self.tell_progress();
         migrator.pipeline().run(self, || {
             let mut engine = Engine::new(&migrator.registry);
             let mut buffer = Vec::new();
             move |batch: Batch, deliver: Deliver<Piece>| {
-                migrate_batch(&mut engine, task, batch, deliver, |mut changes| {
-                    if keeps_claims {
-                        let Changes { batch, outcomes } = &changes;
-                        let highest = |place| {
-                            course
-                                .highest_in(migrated, outcomes.body(batch, place)?)
-                                .ok()?
-                        };
-                        changes.outcomes.generations =
-                            (0..outcomes.states.len()).map(highest).collect();
-                    }
+                migrate_batch(&mut engine, task, batch, deliver, |changes| {
+                    let changes = note_generations(changes, task, keeps_claims);
                     let block =
                         || Block::of_changes(&changes, kind == RecordKind::Value, &mut buffer);
                     let block = digests.then(block);
@@ -347,9 +364,7 @@ impl Ends<Piece> for Pass<'_> {
         }
         if let (Some(originals), Some(block)) = (&mut self.originals, block) {
             originals.append(&block)?;
-            let dropped = receipt.remains.iter();
-            let dropped = dropped.map(|(place, remains)| (changes.record(*place).key, &**remains));
-            originals.append(&Block::of_dropped(dropped))?;
+            originals.append(&Block::of_dropped(&changes, &receipt.remains))?;
         }
         self.tell_progress();
         Ok(flow)

@@ -1,6 +1,7 @@
 //! Operations that change stores: lock them all, stage, verify, and only then commit.
 
 mod commit;
+pub mod each;
 pub mod log;
 mod matcher;
 mod migrate;
@@ -33,6 +34,7 @@ pub struct Job<'a> {
     pub(crate) from: Option<Version>,
     pub(crate) aim: Aim,
     pub(crate) keep: usize,
+    pub(crate) commits_each: bool,
     /// Whether the store is a copy that is thrown away on failure, with its private folder.
     pub(crate) disposable: bool,
 }
@@ -47,6 +49,7 @@ impl<'a> Job<'a> {
             from: None,
             aim: Aim::default(),
             keep: DEFAULT_KEEP,
+            commits_each: false,
             disposable: false,
         }
     }
@@ -87,6 +90,13 @@ impl<'a> Job<'a> {
     /// How many of the last runs that changed data keep their originals. The default is 3.
     pub fn keep(mut self, runs: usize) -> Self {
         self.keep = runs;
+        self
+    }
+
+    /// Gives up all or nothing: commits a few records at a time while the application goes on
+    /// writing, and leaves failing and newer ones as they are. The records must carry their version.
+    pub fn commit_each(mut self) -> Self {
+        self.commits_each = true;
         self
     }
 }
@@ -153,7 +163,7 @@ impl<'j, 'a> Turn<'j, 'a> {
     fn end(&mut self) {
         let folder = self.job.store.private_folder();
         self.job.store.end();
-        if let (Some(folder), Access::Write) = (folder, self.opening.access) {
+        if let Some(folder) = folder.filter(|_| self.opening.access.commits()) {
             let _ = folder.hand_over();
         }
     }
@@ -173,6 +183,7 @@ impl Migrator {
             domain: job.domain.clone(),
             store: job.name.clone(),
             adopted: job.from.clone(),
+            commits_each: job.commits_each,
             known: self.registry.domains.get(&job.domain).cloned(),
             lock_wait: settings.limits.lock_wait,
             cancellation: settings.cancellation.clone(),

@@ -62,22 +62,27 @@ struct Item {
     name: String,
     number: u64,
     stem: String,
+    /// Whether it is from one of the many commits of a run.
+    is_part: bool,
     suffix: String,
 }
 
 impl Item {
     fn parse(name: String) -> Option<Self> {
         let (stem, suffix) = name.split_once('.')?;
+        let (number, rest) = stem.split_once('-')?;
+        let (run, part) = rest.split_once('-').unzip();
         Some(Self {
-            number: stem.split_once('-')?.0.parse().ok()?,
-            stem: stem.to_owned(),
+            number: number.parse().ok()?,
+            stem: format!("{number}-{}", run.unwrap_or(rest)),
+            is_part: part.is_some(),
             suffix: suffix.to_owned(),
             name,
         })
     }
 
     fn is_original_outside(&self, kept: &BTreeSet<String>) -> bool {
-        [suffix::ORIGINALS, suffix::OLD_FILES].contains(&&*self.suffix)
+        (self.is_part || [suffix::ORIGINALS, suffix::OLD_FILES].contains(&&*self.suffix))
             && !kept.contains(&self.stem)
     }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::log::Log;
-use crate::batch::{Change, Changes, State};
+use crate::batch::{Change, Changes};
 use crate::error::Result;
 use crate::report::{Counts, FailureKind, Loss, LossCount, SHOWN, Sample, StoreReport};
 use crate::text::{hex, shorten};
@@ -28,6 +28,7 @@ pub struct Tally {
     log: Log,
     losses: BTreeMap<Loss, u64>,
     timeouts: u32,
+    repeated: u64,
     sampling: bool,
     start: Instant,
 }
@@ -51,28 +52,26 @@ impl Tally {
             log,
             losses: BTreeMap::new(),
             timeouts: 0,
+            repeated: 0,
             sampling,
             start: Instant::now(),
         }
     }
 
-    pub fn counts(&self) -> &Counts {
-        &self.report.counts
+    pub fn counts(&self) -> Counts {
+        let mut counts = self.report.counts;
+        counts.unchanged = counts.unchanged.saturating_sub(self.repeated);
+        counts
+    }
+
+    /// Some records are added as unchanged, and will be added again with their real fate.
+    pub fn expect_again(&mut self, records: usize) {
+        self.repeated += records as u64;
     }
 
     pub fn add(&mut self, changes: &Changes) -> Result<ControlFlow<()>> {
-        let (counts, outcomes) = (&mut self.report.counts, &changes.outcomes);
-        counts.skipped += changes.skipped().len() as u64;
-        for state in &outcomes.states {
-            *match state {
-                State::Unchanged => &mut counts.unchanged,
-                State::Replaced { .. } => &mut counts.changed,
-                State::Dropped => &mut counts.dropped,
-                State::Failed => &mut counts.failed,
-            } += 1;
-        }
-        counts.lossy += outcomes.losses.chunk_by(|a, b| a.0 == b.0).count() as u64;
-
+        let outcomes = &changes.outcomes;
+        self.report.counts.add(changes);
         for (place, failure) in &outcomes.failures {
             let body = changes.record(*place).body;
             let mut line = json!(failure);
@@ -96,10 +95,15 @@ impl Tally {
             self.sample(changes);
         }
         self.report.partial = self.timeouts >= MOST_TIMEOUTS;
-        Ok(match self.report.partial {
+        Ok(self.flow())
+    }
+
+    /// Whether the run is to go on.
+    pub fn flow(&self) -> ControlFlow<()> {
+        match self.report.partial {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
-        })
+        }
     }
 
     fn sample(&mut self, changes: &Changes) {
@@ -124,6 +128,7 @@ impl Tally {
     }
 
     pub fn finish(mut self) -> Result<StoreReport> {
+        self.report.counts = self.counts();
         let losses = self.losses.into_iter();
         self.report.losses = losses
             .map(|(loss, count)| LossCount { loss, count })

@@ -43,6 +43,8 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
         kind,
         force,
         keys_may_have_moved,
+        by_files: kind == RecordKind::Fixed
+            || (kind == RecordKind::File && migration.batches.is_some()),
         conflicts: Conflicts::default(),
         left: Conflicts::default(),
         retries: Vec::new(),
@@ -50,7 +52,7 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
     };
     let (store, total) = (&turn.job.name, migration.counts.records());
     let mut done = 0;
-    while kind != RecordKind::Fixed
+    while !undoing.by_files
         && let Some(records) = undoing.restore_batch()?
     {
         turn.opening.cancellation.check()?;
@@ -115,7 +117,8 @@ fn open_originals(folder: &PrivateFolder, migration: &Attempt) -> Result<Reader>
     let name = format!("{}.{}", migration.stem(), suffix::ORIGINALS);
     let file = folder.open()?.map(|folder| found(folder.open(name)));
     let file = file.transpose().cannot("open the originals")?.flatten();
-    Reader::new(file.ok_or_else(|| pruned(migration, folder))?.into_std())
+    let reader = Reader::new(file.ok_or_else(|| pruned(migration, folder))?.into_std())?;
+    Ok(reader.ending_at(migration.batches.map(|batches| batches.originals_bytes)))
 }
 
 /// Whether the run gave two different records the same content. Otherwise, matching digests
@@ -154,6 +157,8 @@ struct Undoing<'a> {
     kind: RecordKind,
     force: bool,
     keys_may_have_moved: bool,
+    /// Whether the run kept no digests of records, so that only its files' hashes tell of later writes.
+    by_files: bool,
     matcher: Matcher,
     conflicts: Conflicts,
     left: Conflicts,
@@ -211,6 +216,8 @@ impl Undoing<'_> {
                 ((original.digest != now).then_some("edited"), changed)
             }
             Match::Skipped => (Some("edited"), false),
+            // The application was free to write, and such a record says which version it is in.
+            Match::None if self.migration.batches.is_some() => (None, false),
             Match::None if self.kind == RecordKind::Line => {
                 (Some("added or edited"), self.migration.counts.written() > 0)
             }
@@ -298,22 +305,21 @@ impl Undoing<'_> {
                 }
             }
         }
-        self.counts.changed += match self.kind {
-            RecordKind::Fixed => self.migration.counts.written(),
-            _ => self.migration.counts.dropped,
+        self.counts.changed += match self.by_files {
+            true => self.migration.counts.written(),
+            false => self.migration.counts.dropped,
         };
         if self.kind == RecordKind::Value {
             return Ok(false);
         }
         let changed_since = self.store.restore_files(self.migration)?;
-        if changed_since && self.conflicts.count == 0 {
+        if self.conflicts.count == 0 {
             let what = match self.kind {
                 RecordKind::Line => "its order or layout changed",
-                RecordKind::File => "a `min_generation` file changed",
                 _ => "edited",
             };
-            self.conflicts.add(&self.store.name(), what);
+            (changed_since.iter()).for_each(|file| self.conflicts.add(file, what));
         }
-        Ok(changed_since || self.counts.dropped > 0)
+        Ok(!changed_since.is_empty() || self.counts.dropped > 0)
     }
 }

@@ -60,7 +60,8 @@ pub trait Store {
     fn history(&mut self) -> Result<Vec<Attempt>>;
 
     /// If it notes beside its records which generation they need, the highest such note.
-    fn claim(&mut self) -> Result<Option<Claim>> {
+    /// `known` is the highest generation that the plugins know.
+    fn claim(&mut self, _known: u64) -> Result<Option<Claim>> {
         Ok(None)
     }
 
@@ -97,6 +98,12 @@ pub trait Store {
         Err(Error::usage("it cannot commit a few records at a time"))
     }
 
+    /// Under [`Access::Each`], after `commit`: the keys of records that it left as they are, since
+    /// they were written at the last moment. A store whose `lock` keeps writers out has none.
+    fn overtaken(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Something that may explain why a step could not make sense of this record.
     fn hint(&self, _record: Record) -> Option<&'static str> {
         None
@@ -107,9 +114,9 @@ pub trait Store {
     fn reinsert(&mut self, key: &str, remains: &str) -> Result<Option<String>>;
 
     /// For a rollback of lines or files: puts back the files that `migration` replaced.
-    /// Returns whether any had been changed since, and will be saved.
-    fn restore_files(&mut self, _migration: &Attempt) -> Result<bool> {
-        Ok(false)
+    /// Returns the names of those that had been changed since, and will be saved.
+    fn restore_files(&mut self, _migration: &Attempt) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// Called after the last write, before the next store's first. Takes down what writing needed.
@@ -195,8 +202,15 @@ pub enum Access {
     ///
     /// `read` holds no lock once it has returned. Between reads, any number of times, come
     /// [`lock`](Store::lock), [`read_again`](Store::read_again), `write`, `settle`, `stage` and
-    /// `commit`. Each `stage` replaces the history entry of the one before.
+    /// `commit`. Each `stage` replaces the history entry of the one before, and a record that
+    /// `write` rejects must be left as it was.
     Each,
+}
+
+impl Access {
+    pub(crate) fn commits(self) -> bool {
+        matches!(self, Self::Write | Self::Each)
+    }
 }
 
 /// How a transaction is to begin.
@@ -209,6 +223,8 @@ pub struct Opening {
     pub(crate) store: String,
     /// The version that a store with no stamp was said to be in.
     pub(crate) adopted: Option<Version>,
+    /// Whether the run, or the one being planned, commits a few records at a time.
+    pub(crate) commits_each: bool,
     /// Absent if no plugin knows the domain, as in a rollback.
     pub(crate) known: Option<Arc<Domain>>,
     pub(crate) lock_wait: Duration,

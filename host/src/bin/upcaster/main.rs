@@ -86,7 +86,7 @@ impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
         match error.kind() {
             ErrorKind::Usage(_) => Self::Usage,
-            ErrorKind::PartlyDone { .. } => Self::PartlyDone,
+            ErrorKind::PartlyDone { .. } | ErrorKind::LeftBehind(_) => Self::PartlyDone,
             _ if error.is_refusal() => Self::Refused,
             _ => Self::Failed,
         }

@@ -75,7 +75,7 @@ impl Migrate {
                 }
                 None => "Done.".to_owned(),
             };
-            let mut text = show::report::report(&report);
+            let mut text = show::report::report(&report, true);
             text.line(show::GOOD, ending);
             text
         });

@@ -52,7 +52,7 @@ impl Pipe {
         let (input, output) = (io::stdin().lock(), io::stdout().lock());
         let report = migrator.pipe(&self.domain, &origin, self.to.as_ref(), input, output)?;
         terminal.result(&report, || match report.counts() {
-            counts if counts.lossy + counts.dropped > 0 => show::report::report(&report),
+            counts if counts.lossy + counts.dropped > 0 => show::report::report(&report, true),
             _ => Text::default(),
         });
         Ok(Exit::Done)

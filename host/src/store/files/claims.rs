@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
-use super::journal::parent;
 use super::mark::Mark;
 use super::staging::{Staging, open_to_replace};
+use crate::batch::Change;
 use crate::edit::json::{self, Pointer};
 use crate::error::{Cannot, Error, Result};
 use crate::limits::MANIFEST_BYTES;
 use crate::store::Claim;
 use crate::store::private::found;
+
+const EMPTY: &[u8] = b"{}\n";
 
 /// Where, beside each record, a small JSON file holds the highest generation that the record
 /// uses, or -1 for no claim. Records in one folder share it.
@@ -64,31 +66,19 @@ impl MinGeneration {
         ))
     }
 
-    /// The highest claim beside these records. It opens none of them.
-    pub(super) fn highest<'a>(
-        &self,
-        root: &Dir,
-        records: impl Iterator<Item = &'a Path>,
-    ) -> Result<Claim> {
-        let folders: std::collections::BTreeSet<_> = records.map(parent).collect();
-        let mut highest = Claim::default();
-        for path in folders.into_iter().map(|folder| folder.join(&self.file)) {
-            let Some(text) = self.content(root, &path)? else {
-                continue;
-            };
-            let span = json::find(&text, &self.field).map_err(|error| self.wrong(&path, error))?;
-            let generation = match span.map(|span| String::from_utf8_lossy(&text[span])) {
-                Some(value) if value != "-1" => {
-                    Some(value.parse().map_err(|error| self.wrong(&path, error))?)
-                }
-                _ => None,
-            };
-            if generation > highest.generation {
-                let place = path.display().to_string();
-                highest = Claim { generation, place };
+    /// The claim in one folder. It opens no record.
+    pub(super) fn of(&self, root: &Dir, folder: &Path) -> Result<Claim> {
+        let path = folder.join(&self.file);
+        let text = self.content(root, &path)?.unwrap_or_else(|| EMPTY.to_vec());
+        let span = json::find(&text, &self.field).map_err(|error| self.wrong(&path, error))?;
+        let generation = match span.map(|span| String::from_utf8_lossy(&text[span])) {
+            Some(value) if value != "-1" => {
+                Some(value.parse().map_err(|error| self.wrong(&path, error))?)
             }
-        }
-        Ok(highest)
+            _ => None,
+        };
+        let place = path.display().to_string();
+        Ok(Claim { generation, place })
     }
 
     /// Stages the file of each folder in which a record was written.
@@ -96,20 +86,25 @@ impl MinGeneration {
         &self,
         root: &Dir,
         staging: &mut Staging,
-        folders: &BTreeMap<PathBuf, Needs>,
+        folders: &mut BTreeMap<PathBuf, Needs>,
     ) -> Result<()> {
         for (folder, needs) in folders {
-            let Some(written) = &needs.written else {
+            let is_stale = std::mem::take(&mut needs.is_stale);
+            let Some(written) = needs.written.as_ref().filter(|_| is_stale) else {
                 continue;
             };
             let path = folder.join(&self.file);
             let old = self.content(root, &path)?;
-            let value = needs
+            let floor = (needs.unknown > 0)
+                .then(|| self.of(root, folder))
+                .transpose()?;
+            let generation = needs
                 .generation
-                .map_or("-1".to_owned(), |generation| generation.to_string());
+                .max(floor.and_then(|claim| claim.generation));
+            let value = generation.map_or("-1".to_owned(), |generation| generation.to_string());
             let mut new = Vec::new();
             (json::set_raw(
-                old.as_deref().unwrap_or(b"{}\n"),
+                old.as_deref().unwrap_or(EMPTY),
                 &self.field,
                 value.as_bytes(),
                 &mut new,
@@ -135,7 +130,23 @@ impl MinGeneration {
 /// What the records of one folder come to.
 #[derive(Default)]
 pub struct Needs {
-    pub generation: Option<u64>,
+    generation: Option<u64>,
+    /// How many of them have failed or are still to come. While any are, the claim cannot fall.
+    pub unknown: usize,
     /// One of them that the run wrote.
-    pub written: Option<PathBuf>,
+    written: Option<PathBuf>,
+    /// Whether any has been added since the claim was last staged.
+    is_stale: bool,
+}
+
+impl Needs {
+    pub fn add(&mut self, record: &Path, change: Change, generation: Option<u64>) {
+        self.generation = self.generation.max(generation);
+        let is_known = generation.is_some() || change != Change::Keep;
+        self.unknown = self.unknown.saturating_sub(is_known.into());
+        self.is_stale = true;
+        if change != Change::Keep {
+            self.written = Some(record.to_owned());
+        }
+    }
 }

@@ -29,12 +29,16 @@ pub struct Folder {
     unfollowed: Vec<PathBuf>,
     claims: Option<MinGeneration>,
     needs: BTreeMap<PathBuf, Needs>,
+    /// Whether the application may go on writing, and one record's failure stops no other.
+    live: bool,
+    /// In that case, the folders whose claim is above what the plugins know.
+    newer: BTreeMap<PathBuf, Claim>,
     next: usize,
     buffer: Vec<u8>,
 }
 
 impl Folder {
-    pub fn open(root: &Dir, walk: Walk, claims: Option<MinGeneration>) -> Result<Self> {
+    pub fn open(root: &Dir, walk: Walk, claims: Option<MinGeneration>, live: bool) -> Result<Self> {
         let walk = walk.without(claims.as_ref().map(MinGeneration::name));
         let Listing { files, unfollowed } = walk.list(root)?;
         Ok(Self {
@@ -43,25 +47,39 @@ impl Folder {
             unfollowed,
             claims,
             needs: BTreeMap::new(),
+            live,
+            newer: BTreeMap::new(),
             next: 0,
             buffer: Vec::new(),
         })
     }
 
-    fn read_file(&mut self, root: &Dir, batch: &mut Batch) {
-        let (path, signature) = &self.files[self.next];
+    /// `size` is what it was when last seen.
+    fn read_file(&mut self, root: &Dir, path: &Path, size: u64, batch: &mut Batch) {
         let address = path.as_os_str().as_encoded_bytes();
         let key = &escape_invalid(address);
         let limit = (batch.record_limit() + BYTE_ORDER_MARK.len()) as u64;
-        if signature.size > limit {
+        if let Some(Claim {
+            generation: Some(needed),
+            place,
+        }) = self.newer.get(parent(path))
+        {
+            let cause = format!(
+                "{place} says that it needs generation {needed}; update the application or its plugins"
+            );
+            return batch.push_unreadable(key, cause);
+        }
+        if size > limit {
             return batch.push_too_large(key);
         }
         self.buffer.clear();
-        self.buffer.reserve(signature.size as usize + 1);
+        self.buffer.reserve(size as usize + 1);
         let read =
             (root.open(path)).and_then(|file| file.take(limit + 1).read_to_end(&mut self.buffer));
-        if let Err(cause) = read {
-            return batch.push_unreadable(key, format!("it cannot be read: {cause}"));
+        match read {
+            Err(gone) if self.live && gone.kind() == io::ErrorKind::NotFound => return,
+            Err(cause) => return batch.push_unreadable(key, format!("it cannot be read: {cause}")),
+            Ok(_) => {}
         }
         let text = self.buffer.strip_prefix(BYTE_ORDER_MARK);
         let (body, tag) = match text.filter(|text| str::from_utf8(text).is_ok()) {
@@ -98,10 +116,16 @@ impl Contents for Folder {
 
     fn read(&mut self, root: &Dir, batch: &mut Batch) -> Result<()> {
         while self.next < self.files.len() && !batch.is_full() {
-            self.read_file(root, batch);
+            let (path, signature) = self.files[self.next].clone();
+            self.read_file(root, &path, signature.size, batch);
             self.next += 1;
         }
         Ok(())
+    }
+
+    fn read_again(&mut self, root: &Dir, record: Record, batch: &mut Batch) {
+        let path = os::path_from_bytes(record.address.to_vec());
+        self.read_file(root, &path, 0, batch);
     }
 
     fn write(
@@ -116,34 +140,53 @@ impl Contents for Folder {
             // A rollback computes nothing: it puts the old claims back.
             if changes.has_generations() {
                 let needs = self.needs.entry(parent(&path).to_owned()).or_default();
-                needs.generation = needs.generation.max(changes.generation(place));
-                needs.written = (change != Change::Keep)
-                    .then(|| path.clone())
-                    .or(needs.written.take());
+                needs.add(&path, change, changes.generation(place));
             }
             if change == Change::Keep {
                 continue;
             }
-            refuse_if_open(root, &path)?;
-            if let Err(cause) = (stage(root, staging, &path, record, change))
-                .cannot(format_args!("write the new {}", record.key))?
-            {
+            // A live commit looks for writers as it replaces each file.
+            if !self.live {
+                refuse_if_open(root, &path)?;
+            }
+            let staged = match stage(root, staging, &path, record, change) {
+                Err(gone) if self.live && gone.kind() == io::ErrorKind::NotFound => Ok(Err(
+                    "it was removed as it was being migrated; run again".into(),
+                )),
+                other => other,
+            };
+            if let Err(cause) = staged.cannot(format_args!("write the new {}", record.key))? {
                 receipt.reject(place, cause);
             }
         }
         Ok(())
     }
 
-    fn claim(&self, root: &Dir) -> Result<Option<Claim>> {
-        let records = self.files.iter().map(|(path, _)| &**path);
-        self.claims
-            .as_ref()
-            .map(|claims| claims.highest(root, records))
-            .transpose()
+    fn claim(&mut self, root: &Dir, known: u64) -> Result<Option<Claim>> {
+        let Some(claims) = &self.claims else {
+            return Ok(None);
+        };
+        self.needs.clear();
+        for (path, _) in &self.files {
+            self.needs
+                .entry(parent(path).to_owned())
+                .or_default()
+                .unknown += 1;
+        }
+        let mut highest = Claim::default();
+        for folder in self.needs.keys() {
+            let claim = claims.of(root, folder)?;
+            if self.live && claim.generation > Some(known) {
+                self.newer.insert(folder.clone(), claim);
+            } else if claim.generation > highest.generation {
+                highest = claim;
+            }
+        }
+        Ok(Some(highest))
     }
 
     fn settle(&mut self, root: &Dir, staging: &mut Staging) -> Result<()> {
-        (self.claims.iter()).try_for_each(|claims| claims.stage(root, staging, &self.needs))
+        (self.claims.iter()).try_for_each(|claims| claims.stage(root, staging, &mut self.needs))
     }
 
     fn changed_file(&self, root: &Dir) -> Result<Option<PathBuf>> {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
+use super::exchange::change_if_untouched;
 use super::ledger::LEDGER;
 use super::mark::Mark;
 use crate::error::{Cannot, Result};
@@ -35,6 +36,9 @@ pub struct Journal {
     /// How the name of the folder of old files ends.
     pub old_suffix: String,
     pub files: Vec<Entry>,
+    /// Whether the application is writing meanwhile, so that each file stands or falls alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub live: bool,
 }
 
 /// One file's change. A side is absent where the file is.
@@ -53,6 +57,8 @@ pub enum Ending {
     /// Finished, but for these files, which were written meanwhile or whose staged copy is damaged.
     /// What was meant for them is in the named folder within the private one.
     FinishedAround(Vec<PathBuf>, String),
+    /// A live commit finished, and left these files, which were written meanwhile, as they are.
+    Left(Vec<PathBuf>),
 }
 
 #[derive(PartialEq)]
@@ -103,6 +109,9 @@ impl Journal {
     /// Carries out the commit. One that has not started is dropped instead, if it is `stale` or
     /// if any of its files has changed.
     pub fn complete(&self, site: Site, stale: bool) -> io::Result<Ending> {
+        if self.live {
+            return self.complete_live(site).map(Ending::Left);
+        }
         let mut overtaken = Vec::new();
         if let Some(states) = self.states(site)? {
             if !states.contains(&State::Done) && (stale || states.contains(&State::Other)) {
@@ -128,7 +137,26 @@ impl Journal {
         })
     }
 
+    fn complete_live(&self, site: Site) -> io::Result<Vec<PathBuf>> {
+        let mut overtaken = Vec::new();
+        if site.private.try_exists(pending(LEDGER))? {
+            for (place, entry) in self.files.iter().enumerate() {
+                if !change_if_untouched(site, &pending(staged_name(place)), entry)? {
+                    found(site.private.remove_file(pending(OLD).join(&entry.path)))?;
+                    overtaken.push(entry.path.clone());
+                }
+            }
+            self.sync_files(site)?;
+            site.private.rename(pending(LEDGER), site.private, LEDGER)?;
+        }
+        self.file_away(site.private)?;
+        Ok(overtaken)
+    }
+
     pub fn discard_unless_started(&self, site: Site) -> io::Result<()> {
+        if self.live {
+            return Ok(());
+        }
         match self.states(site)? {
             Some(states) if !states.contains(&State::Done) => discard(site.private),
             _ => Ok(()),

@@ -2,12 +2,14 @@
 
 mod claims;
 mod copy;
+mod exchange;
 mod fixed;
 mod folder;
 mod journal;
 mod ledger;
 pub mod lines;
 mod mark;
+mod restore;
 mod staging;
 mod stream;
 mod transaction;
@@ -22,7 +24,7 @@ use cap_std::fs::Dir;
 pub use self::claims::MinGeneration;
 use self::fixed::{FixedReader, Sizes};
 use self::folder::Folder;
-use self::journal::{Journal, parent, staged_name};
+use self::journal::{Ending, Journal, parent, staged_name};
 use self::ledger::Suspicion;
 use self::lines::LineReader;
 use self::staging::{Staging, refuse_if_open};
@@ -33,13 +35,14 @@ use self::walk::Walk;
 pub use self::walk::{Selection, Surroundings};
 use super::private::found;
 use super::{
-    Batch, Changes, Claim, Extent, Opening, PrivateFolder, Receipt, RecordKind, Stamp, Store,
+    Access, Batch, Changes, Claim, Extent, Opening, PrivateFolder, Receipt, Record, RecordKind,
+    Stamp, Store,
 };
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
 use crate::history::{Action, Attempt};
 use crate::locate::{Form, Versioning};
-use crate::run::retention::suffix;
+use crate::text::escape_invalid;
 
 /// Records in a JSON Lines file, in a binary file, or in the files of a folder.
 ///
@@ -84,7 +87,9 @@ trait Contents {
 
     fn settle(&mut self, root: &Dir, staging: &mut Staging) -> Result<()>;
 
-    fn claim(&self, _root: &Dir) -> Result<Option<Claim>> {
+    fn read_again(&mut self, _root: &Dir, _record: Record, _batch: &mut Batch) {}
+
+    fn claim(&mut self, _root: &Dir, _known: u64) -> Result<Option<Claim>> {
         Ok(None)
     }
 
@@ -100,6 +105,7 @@ struct Open {
     contents: Option<Box<dyn Contents>>,
     staging: Option<Staging>,
     journal: Option<Journal>,
+    overtaken: Vec<PathBuf>,
     transaction: Transaction,
 }
 
@@ -206,6 +212,12 @@ impl Open {
             }
             _ => {}
         }
+        if opening.commits_each && settings.verify.is_some() {
+            return Err(Error::usage(
+                "`verify` needs all records migrated before any is committed; \
+                 remove it, or remove `commit = \"each\"`",
+            ));
+        }
         let shown = settings.path.display();
         // Through a link, so that the link survives and its target is what gets migrated.
         let real = found(settings.path.canonicalize()).cannot(format_args!("open {shown}"))?;
@@ -226,6 +238,7 @@ impl Open {
             contents: None,
             staging: None,
             journal: None,
+            overtaken: Vec::new(),
             transaction: Transaction::begin(base, private, opening)?,
         })
     }
@@ -237,7 +250,8 @@ impl Open {
             (Some(contents), _) => contents,
             (None, Some(selection)) => {
                 let walk = Walk::new(base, selection, &self.settings.surroundings)?;
-                Box::new(Folder::open(root, walk, self.settings.claims.clone())?)
+                let claims = self.settings.claims.clone();
+                Box::new(Folder::open(root, walk, claims, self.opening.commits_each)?)
             }
             (None, None) => {
                 let sizes = self.sizes();
@@ -315,8 +329,13 @@ impl Open {
         Ok(copy)
     }
 
+    /// Whether the application may go on writing.
+    fn is_live(&self) -> bool {
+        self.opening.access == Access::Each
+    }
+
     fn check_untouched(&self) -> Result<()> {
-        let Some(contents) = &self.contents else {
+        let Some(contents) = self.contents.as_ref().filter(|_| !self.is_live()) else {
             return Ok(());
         };
         match contents.changed_file(&self.transaction.root)? {
@@ -393,12 +412,12 @@ impl Store for FileStore {
         Ok(self.open()?.transaction.ledger.history.clone())
     }
 
-    fn claim(&mut self) -> Result<Option<Claim>> {
+    fn claim(&mut self, known: u64) -> Result<Option<Claim>> {
         if self.settings.claims.is_none() {
             return Ok(None);
         }
         let (contents, root) = self.open()?.contents()?;
-        contents.claim(root)
+        contents.claim(root, known)
     }
 
     fn extent(&mut self) -> Result<Option<Extent>> {
@@ -421,25 +440,36 @@ impl Store for FileStore {
         })
     }
 
+    fn can_commit_each(&self) -> bool {
+        self.settings.kind == RecordKind::File
+    }
+
+    fn read_again(&mut self, record: Record, batch: &mut Batch) -> Result<()> {
+        let (contents, root) = self.open()?.contents()?;
+        contents.read_again(root, record, batch);
+        Ok(())
+    }
+
+    fn overtaken(&mut self) -> Vec<String> {
+        let paths = self
+            .open
+            .iter_mut()
+            .flat_map(|open| open.overtaken.drain(..));
+        let key = |path: PathBuf| escape_invalid(path.as_os_str().as_encoded_bytes()).to_string();
+        paths.map(key).collect()
+    }
+
     fn reinsert(&mut self, key: &str, _remains: &str) -> Result<Option<String>> {
         let cause = format!("they hold {key} as a row, and this store is of files");
         Err(crate::history::damaged("the originals", cause))
     }
 
-    fn restore_files(&mut self, migration: &Attempt) -> Result<bool> {
+    fn restore_files(&mut self, migration: &Attempt) -> Result<Vec<String>> {
         let is_fixed = self.settings.kind == RecordKind::Fixed;
         if migration.counts.written() == 0 && !(is_fixed && migration.counts.records() > 0) {
-            return Ok(false);
+            return Ok(Vec::new());
         }
-        self.open()?.staged(|open, staging| {
-            let gone =
-                || crate::run::retention::pruned(migration, &open.transaction.private_folder);
-            let site = open.transaction.site().ok_or_else(gone)?;
-            let journal = Journal::finished(site.private, &migration.stem())?.ok_or_else(gone)?;
-            let folder = format!("{}.{}", migration.stem(), suffix::OLD_FILES);
-            let originals = found(site.private.open_dir(folder)).cannot("open the originals")?;
-            staging.restore(site.root, &originals.ok_or_else(gone)?, journal)
-        })
+        (self.open()?).staged(|open, staging| restore::stage(&open.transaction, staging, migration))
     }
 
     fn settle(&mut self) -> Result<()> {
@@ -477,6 +507,7 @@ impl Store for FileStore {
                 .extend(overruled.into_values().flat_map(|suspicion| suspicion.runs));
         }
         let Transaction { root, ledger, .. } = &mut open.transaction;
+        ledger.history.pop_if(|last| last.number == attempt.number);
         ledger.history.push(attempt.clone());
         if let Some(stamp) = stamp {
             ledger.stamp = Some(stamp.clone());
@@ -492,14 +523,17 @@ impl Store for FileStore {
     fn commit(&mut self) -> Result<()> {
         let open = self.open()?;
         let journal = open.journal.take();
-        for entry in journal.iter().flat_map(|journal| &journal.files) {
+        let whole = journal.iter().filter(|journal| !journal.live);
+        for entry in whole.flat_map(|journal| &journal.files) {
             refuse_if_open(&open.transaction.root, &entry.path)?;
         }
         open.check_untouched()?;
         match open.transaction.commit(journal)? {
-            true => Ok(()),
-            false => Err(changed_meanwhile("a file")),
+            Ending::Discarded => return Err(changed_meanwhile("a file")),
+            Ending::Left(paths) => open.overtaken = paths,
+            _ => {}
         }
+        Ok(())
     }
 
     fn end(&mut self) {

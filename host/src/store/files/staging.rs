@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
-use super::journal::{Entry, JOURNAL, Journal, NEW, OLD, parent, staged_name};
+use super::journal::{Entry, JOURNAL, Journal, NEW, OLD, Site, parent, staged_name};
 use super::ledger::Ledger;
 use super::mark::{Mark, Marking};
 use crate::error::{Cannot, Error, Result};
@@ -56,16 +56,21 @@ impl Staging {
         self.entries.push(Entry { path, old, new });
     }
 
-    /// Stages the old files of a migration. Returns whether any file has changed since.
-    pub fn restore(&mut self, root: &Dir, originals: &Dir, journal: Journal) -> Result<bool> {
+    /// Stages the old files of a migration. Each comes with the folder, within the private one,
+    /// that it is kept in. Returns those that have changed since.
+    pub fn restore(
+        &mut self,
+        Site { root, private }: Site,
+        files: impl Iterator<Item = (Entry, PathBuf)>,
+    ) -> Result<Vec<String>> {
         // A file that was dropped and has come back is staged for removal by now.
         let removals = self.entries.iter().map(|entry| entry.path.clone());
         let removals: BTreeMap<PathBuf, usize> = removals.zip(0..).collect();
-        let mut changed = false;
-        for Entry { path, old, new } in journal.files {
+        let mut changed = Vec::new();
+        for (Entry { path, old, new }, kept) in files {
             let shown = path.display();
             let present = Mark::of_file(root, &path).cannot(format_args!("read {shown}"))?;
-            changed |= present != new;
+            changed.extend((present != new).then(|| shown.to_string()));
             if present == old {
                 continue;
             }
@@ -74,7 +79,7 @@ impl Staging {
                 .map(|_| open_to_replace(root, &path))
                 .transpose()?;
             let copy = || {
-                let mut original = originals.open(&path)?.into_std();
+                let mut original = private.open(kept.join(&path))?.into_std();
                 let mut staged = self.create(like.as_ref().unwrap_or(&original))?;
                 io::copy(
                     &mut io::BufReader::with_capacity(1 << 18, &mut original),
@@ -125,7 +130,11 @@ impl Staging {
             unsynced.extend(entry.new.as_ref().map(|_| staged_name(place)));
             let wanted = attempt.reversible || (rolls_back && !self.disposable.contains(&place));
             if wanted && entry.old.is_some() {
-                keep_old(root, &entry.path, folder, &mut unsynced)?;
+                match keep_old(root, &entry.path, folder, &mut unsynced) {
+                    Err(gone)
+                        if gone.kind() == io::ErrorKind::NotFound && attempt.batches.is_some() => {}
+                    other => other?,
+                }
             }
         }
         let many = self.entries.len() > MOST_SINGLE_SYNCS;
@@ -137,7 +146,8 @@ impl Staging {
 
         let journal = Journal {
             format: FORMAT,
-            stem: attempt.stem(),
+            stem: attempt.commit_stems().next_back().unwrap_or_default(),
+            live: attempt.batches.is_some(),
             old_suffix: if rolls_back {
                 suffix::SAVED_FILES
             } else {

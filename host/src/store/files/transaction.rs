@@ -38,7 +38,7 @@ impl Transaction {
     pub fn begin(base: &Path, private_folder: PrivateFolder, opening: &Opening) -> Result<Self> {
         let root = Dir::open_ambient_dir(base, ambient_authority())
             .cannot(format_args!("open {}", base.display()))?;
-        let writes = opening.access == Access::Write;
+        let writes = opening.access.commits();
         let private = match writes {
             true => Some(private_folder.create()?),
             false => private_folder.open()?,
@@ -72,7 +72,7 @@ impl Transaction {
 
     fn lock_and_recover(&self, site: Site, opening: &Opening) -> Result<Option<File>> {
         let action = format!("lock {}", self.private_folder.path().display());
-        let writes = opening.access == Access::Write;
+        let writes = opening.access.commits();
         let file = match writes {
             true => os::create_private_file(site.private, LOCK).map(Some),
             false => found(site.private.open(LOCK).map(cap_std::fs::File::into_std)),
@@ -118,9 +118,9 @@ impl Transaction {
         Ok(Some(file))
     }
 
-    fn report_overtaken(&self, ending: Ending) -> Result<()> {
+    fn report_overtaken(&self, ending: Ending) -> Result<Ending> {
         let Ending::FinishedAround(files, folder) = ending else {
-            return Ok(());
+            return Ok(ending);
         };
         Err(Error::refused(format!(
             "an interrupted commit has been finished, except for files that were written in the \
@@ -137,7 +137,7 @@ impl Transaction {
     pub fn start_staging(&mut self, needed: bool) -> Result<Staging> {
         let mut start = || {
             let folder = match (&self.private, self.access) {
-                (Some(private), Access::Write) => {
+                (Some(private), access) if access.commits() => {
                     os::create_private_folders_in(private, PENDING.as_ref())?;
                     os::sync_folder(private, "")?;
                     Some(private.open_dir(PENDING)?)
@@ -161,29 +161,25 @@ impl Transaction {
         ))
     }
 
-    /// Returns whether it happened: it does not if a file was written at the last moment.
-    pub fn commit(&self, journal: Option<Journal>) -> Result<bool> {
+    pub fn commit(&self, journal: Option<Journal>) -> Result<Ending> {
         let action = format!("commit in {}", self.base.display());
         let Some(site @ Site { private, .. }) = self.site() else {
-            return Ok(false);
+            return Ok(Ending::Discarded);
         };
         let Some(journal) = journal else {
             (private.rename(Path::new(PENDING).join(LEDGER), private, LEDGER))
                 .and_then(|()| os::sync_folder(private, ""))
                 .cannot(action)?;
-            return Ok(true);
+            return Ok(Ending::Finished);
         };
-        match journal.complete(site, false).cannot(action)? {
-            Ending::Discarded => Ok(false),
-            ending => self.report_overtaken(ending).map(|()| true),
-        }
+        self.report_overtaken(journal.complete(site, false).cannot(action)?)
     }
 }
 
 /// Once there is a journal, only recovery may decide what becomes of the staged files.
 impl Drop for Transaction {
     fn drop(&mut self) {
-        if let Some(site) = self.site().filter(|_| self.access == Access::Write) {
+        if let Some(site) = self.site().filter(|_| self.access.commits()) {
             let _ = match Journal::interrupted(site.private) {
                 Ok(Some(journal)) => journal.discard_unless_started(site),
                 Ok(None) => journal::discard(site.private),

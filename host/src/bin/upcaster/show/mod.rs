@@ -69,7 +69,7 @@ pub fn error(error: &Error, atomic: bool) -> Text {
     let (mut text, mut message) = (Text::default(), error.to_string());
     match error.kind() {
         ErrorKind::RecordsFailed(failed) => {
-            text = report::report(failed);
+            text = report::report(failed, false);
             let outcome = if atomic {
                 "nothing was changed"
             } else {
@@ -79,6 +79,12 @@ pub fn error(error: &Error, atomic: bool) -> Text {
                 "{} failed, so {outcome}",
                 Count(failed.counts().failed, "record")
             );
+        }
+        ErrorKind::LeftBehind(partial) => {
+            text = report::report(partial, true);
+            let records = Count(partial.counts().failed, "record");
+            message =
+                format!("partly done, with {records} left behind; see to that, and run again");
         }
         ErrorKind::Verification { output, .. } => {
             for line in output.lines() {

@@ -79,7 +79,8 @@ fn group(store: &StorePlan, group: &VersionPlan) -> String {
 fn pending(text: &mut Text, store: &StorePlan) {
     let StorePlan { domain, target, .. } = store;
     text.part(BOLD, &store.store);
-    if store.unreadable == 0 && store.versions.iter().all(|group| group.chain.is_empty()) {
+    let is_at_target = |group: &VersionPlan| group.domain == *domain && group.version == *target;
+    if store.unreadable == 0 && store.notes.is_empty() && store.versions.iter().all(is_at_target) {
         let why = if store.versions.is_empty() {
             "is empty, and "
         } else {

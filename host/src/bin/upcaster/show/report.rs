@@ -4,9 +4,10 @@ use upcaster::{Count, Report, StoreReport};
 
 use super::{BAD, BOLD, CAUTION, DIM, PLAIN, Text, diff};
 
-pub fn report(report: &Report) -> Text {
+/// Unless the run was `committed`, only its failures are of interest.
+pub fn report(report: &Report, committed: bool) -> Text {
     let mut text = Text::default();
-    let failed = report.counts().failed > 0;
+    let failed = !committed;
     let worth_showing = |store: &&StoreReport| report.dry_run || !failed || store.counts.failed > 0;
     for store in report.stores.iter().filter(worth_showing) {
         for sample in &store.samples {

@@ -1,0 +1,344 @@
+//! A migration that commits a few records at a time, while the application goes on writing.
+//!
+//! Steps run with no lock held. Under the lock, each record that is to change is read again, and
+//! one that the application has written meanwhile goes through its steps again, as it is now.
+
+use std::collections::HashSet;
+use std::fs::{File, TryLockError};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::migrate::{Run, migrate_batch, note_generations};
+use super::tally::Tally;
+use super::{Job, Turn};
+use crate::batch::{Batch, Change, Changes, Record, State};
+use crate::course::Course;
+use crate::engine::{Engine, Origin, Task};
+use crate::error::{Cannot, Error, ErrorKind, Result};
+use crate::history::{Action, Attempt, Batches};
+use crate::migrator::Migrator;
+use crate::originals::{Block, Writer};
+use crate::os;
+use crate::pipeline::{Deliver, Ends};
+use crate::plan::StorePlan;
+use crate::progress::Progress;
+use crate::store::{Access, Receipt, RecordKind};
+
+/// Results are committed once there are this many, of this size, or they have waited this long.
+const COMMIT_RECORDS: usize = 4096;
+const COMMIT_BYTES: usize = 4 << 20;
+const COMMIT_WAIT: Duration = Duration::from_millis(100);
+
+/// How often a record is tried whose file is written just as it is to be replaced.
+const MOST_TRIES: usize = 8;
+
+const LOCK: &str = "each.lock";
+
+impl Run<'_> {
+    /// Adds the store's report to the run's, and its name to `committed` once it has changed.
+    pub(super) fn migrate_each(
+        &mut self,
+        job: &mut Job,
+        plan: &StorePlan,
+        course: &Course,
+        committed: &mut Vec<String>,
+    ) -> Result<()> {
+        let mut turn = Turn::begin(self.migrator, job, Access::Each)?;
+        let _alone = turn.within(Turn::exclude_other_runs)?;
+        let ran = turn.within(|turn| self.commit_in_batches(turn, plan, course));
+        let failure = ran.as_ref().err().cloned();
+        if (turn.attempt.as_ref()).is_some_and(|attempt| attempt.batches.is_some()) {
+            committed.push(plan.store.clone());
+            let entry = turn.attempt.clone();
+            turn.tidy();
+            turn.attempt = entry.map(Attempt::without_effect);
+        } else if let (Ok(()), Some(report)) = (&ran, self.report.stores.last())
+            && report.store == plan.store
+        {
+            turn.end();
+            let report = crate::Report::of(report.clone());
+            turn.record_failure(&ErrorKind::RecordsFailed(report).into());
+        }
+        if let Some(error) = failure {
+            turn.end();
+            turn.record_failure(&error);
+        }
+        ran
+    }
+
+    fn commit_in_batches(
+        &mut self,
+        turn: &mut Turn,
+        plan: &StorePlan,
+        course: &Course,
+    ) -> Result<()> {
+        let keeps_claims = turn.check_claim(course)?;
+        let origin = Origin::Each(
+            turn.store()
+                .versioning()
+                .cloned()
+                .ok_or_else(needs_versions)?,
+        );
+        let task = Task {
+            leaves_newer: true,
+            ..Task::new(course, &origin, turn.store().record_kind())
+        };
+        let attempt = turn.attempt(&self.id, Action::Migrate)?;
+        self.migrator.describe(attempt, plan.moves(course));
+        let (tally, originals) = self.open_files(turn, plan)?;
+        let mut each = Each {
+            migrator: self.migrator,
+            turn,
+            plan,
+            task,
+            keeps_claims,
+            tally,
+            originals,
+            waiting: Vec::new(),
+            since: Instant::now(),
+            next_lock: Instant::now(),
+        };
+        let registry = &self.migrator.registry;
+        self.migrator.pipeline().run(&mut each, || {
+            let mut engine = Engine::new(registry);
+            move |batch: Batch, deliver: Deliver<Changes>| {
+                migrate_batch(&mut engine, task, batch, deliver, |changes| {
+                    note_generations(changes, task, keeps_claims)
+                });
+            }
+        })?;
+        let _ = each.flush()?;
+        each.record_final_counts()?;
+        let report = each.tally.finish()?;
+        // Otherwise another process has migrated them all.
+        if report.counts.written() + report.counts.failed > 0 {
+            self.report.stores.push(report);
+        }
+        Ok(())
+    }
+}
+
+pub fn needs_versions() -> Error {
+    Error::usage(
+        "`commit = \"each\"` is for tables and folders whose records carry their version; \
+         set the store's `version`, or remove `commit`",
+    )
+}
+
+impl Turn<'_, '_> {
+    /// A database is locked only batch by batch, which would let two runs take turns.
+    fn exclude_other_runs(&mut self) -> Result<Option<File>> {
+        let Some(folder) = self.store().private_folder() else {
+            return Ok(None);
+        };
+        let action = format!("lock {}", folder.path().display());
+        let file = os::create_private_file(&folder.create()?, LOCK).cannot(&action)?;
+        self.opening.wait_for(|| match file.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(false),
+            other => other.map(|()| true).cannot(&action),
+        })?;
+        Ok(Some(file))
+    }
+}
+
+struct Each<'a, 't, 's> {
+    migrator: &'a Migrator,
+    turn: &'a mut Turn<'t, 's>,
+    plan: &'a StorePlan,
+    task: Task<'a>,
+    keeps_claims: bool,
+    tally: Tally,
+    originals: Option<Writer>,
+    /// Results that are not yet committed, and when the first of them came.
+    waiting: Vec<Changes>,
+    since: Instant,
+    next_lock: Instant,
+}
+
+impl Ends<Changes> for Each<'_, '_, '_> {
+    fn read(&mut self, batch: &mut Batch) -> Result<()> {
+        self.turn.store().read(batch)
+    }
+
+    fn accept(&mut self, changes: Changes) -> Result<ControlFlow<()>> {
+        if self.waiting.is_empty() {
+            self.since = Instant::now();
+        }
+        self.waiting.push(changes);
+        let sum = |size: fn(&Changes) -> usize| self.waiting.iter().map(size).sum::<usize>();
+        let is_due = sum(|changes| changes.outcomes.states.len()) >= COMMIT_RECORDS
+            || sum(|changes| changes.batch.size() + changes.outcomes.bodies.len()) >= COMMIT_BYTES
+            || self.since.elapsed() >= COMMIT_WAIT;
+        match is_due {
+            true => self.flush(),
+            false => Ok(ControlFlow::Continue(())),
+        }
+    }
+}
+
+/// The places and records that are to be replaced or dropped.
+fn due(changes: &Changes) -> impl Iterator<Item = (usize, Record<'_>)> {
+    let all = changes.iter().enumerate();
+    all.filter_map(|(place, (record, change))| (change != Change::Keep).then_some((place, record)))
+}
+
+impl Each<'_, '_, '_> {
+    fn flush(&mut self) -> Result<ControlFlow<()>> {
+        let mut pieces = std::mem::take(&mut self.waiting);
+        for tries in 1.. {
+            let overtaken = self.commit(&mut pieces)?;
+            let mut again = Vec::new();
+            for mut changes in pieces {
+                let late = due(&changes).filter(|(_, record)| overtaken.contains(record.key));
+                let late: Vec<_> = late.map(|(place, _)| place).collect();
+                if tries < MOST_TRIES {
+                    again.extend(late.iter().map(|&place| withdraw(&mut changes, place)));
+                    self.tally.expect_again(late.len());
+                } else {
+                    let cause = "the application keeps writing it; run again when it is quieter";
+                    changes.reject(late.iter().map(|&place| (place, cause.into())).collect());
+                }
+                let _ = self.tally.add(&changes)?;
+            }
+            if again.is_empty() {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(1 << tries));
+            pieces = again;
+        }
+        self.migrator.observer().tell(Progress::Records {
+            store: &self.plan.store,
+            done: self.tally.counts().records(),
+            total: self.plan.records,
+        });
+        Ok(self.tally.flow())
+    }
+
+    /// One transaction. Returns the keys of the records that it had to leave out after all.
+    fn commit(&mut self, pieces: &mut Vec<Changes>) -> Result<HashSet<String>> {
+        let writes = pieces.iter().any(|changes| due(changes).next().is_some());
+        let locked = writes.then(|| self.lock()).transpose()?;
+        let mut redone = Vec::new();
+        for changes in pieces.iter_mut() {
+            self.redo_stale(changes, &mut redone)?;
+        }
+        pieces.append(&mut redone);
+        for changes in pieces.iter_mut() {
+            self.write(changes)?;
+        }
+        let Some(locked) = locked else {
+            return Ok(HashSet::new());
+        };
+        let store = &mut *self.turn.job.store;
+        store.settle()?;
+        store.verify(&self.turn.opening.cancellation)?;
+        self.stage_and_commit(pieces)?;
+        // A database hands its lock to whoever asks at the right moment, and not in turn.
+        if self.task.kind == RecordKind::Value {
+            self.next_lock = Instant::now() + locked.elapsed().min(COMMIT_WAIT) / 2;
+        }
+        Ok(self.turn.store().overtaken().into_iter().collect())
+    }
+
+    fn lock(&mut self) -> Result<Instant> {
+        std::thread::sleep(self.next_lock.saturating_duration_since(Instant::now()));
+        self.turn.store().lock()?;
+        let ours = (self.turn.attempt.as_ref()).filter(|attempt| attempt.batches.is_some());
+        let expected = ours.or(self.turn.history.last());
+        if self.turn.job.store.history()?.last() != expected {
+            return Err(Error::storage(
+                "another process has migrated it or rolled it back meanwhile; see `upcaster history`",
+            ));
+        }
+        Ok(Instant::now())
+    }
+
+    /// Takes out the records that have been written since they were read, and migrates them anew.
+    fn redo_stale(&mut self, changes: &mut Changes, redone: &mut Vec<Changes>) -> Result<()> {
+        let new_batch = || Batch::new(1, changes.batch.record_limit());
+        let (mut now, mut stale) = (new_batch(), Vec::new());
+        for (place, then) in due(changes) {
+            now.clear();
+            self.turn.job.store.read_again(then, &mut now)?;
+            let is_same =
+                |now: Record| (now.key, now.body, now.tag) == (then.key, then.body, then.tag);
+            if now.len() == 0 || !now.faults.is_empty() || !is_same(now.record(0)) {
+                stale.push((place, std::mem::replace(&mut now, new_batch())));
+            }
+        }
+        let (task, keeps_claims) = (self.task, self.keeps_claims);
+        for (place, batch) in stale {
+            withdraw(changes, place);
+            self.tally.expect_again(1);
+            if batch.len() > 0 {
+                let outcomes = self.migrator.with_engine(|engine, _, outcomes| {
+                    (engine.run(task, &batch, 0, outcomes)).map(|()| std::mem::take(outcomes))
+                })?;
+                let batch = Arc::new(batch);
+                redone.push(note_generations(
+                    Changes { batch, outcomes },
+                    task,
+                    keeps_claims,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, changes: &mut Changes) -> Result<()> {
+        let (store, mut receipt) = (&mut *self.turn.job.store, Receipt::default());
+        store.write(changes, &mut receipt)?;
+        changes.add_hints(|record| store.hint(record));
+        changes.reject(receipt.rejected);
+        // A folder keeps its old files itself.
+        if let (Some(originals), RecordKind::Value) = (&mut self.originals, self.task.kind) {
+            originals.append(&Block::of_replaced(changes))?;
+            originals.append(&Block::of_dropped(changes, &receipt.remains))?;
+        }
+        Ok(())
+    }
+
+    /// The turn's entry becomes this one only if the commit may have happened.
+    fn stage_and_commit(&mut self, uncounted: &[Changes]) -> Result<()> {
+        let Some(mut attempt) = self.turn.attempt.clone() else {
+            return Ok(());
+        };
+        attempt.counts = self.tally.counts();
+        (uncounted.iter()).for_each(|changes| attempt.counts.add(changes));
+        attempt.reversible = self.originals.is_some();
+        attempt.key_epoch = self.turn.store().key_epoch()?;
+        attempt.batches = Some(Batches {
+            commits: attempt.batches.map_or(0, |batches| batches.commits) + 1,
+            originals_bytes: (self.originals.as_mut()).map_or(Ok(0), Writer::sync_so_far)?,
+        });
+        self.turn.store().stage(&attempt, None)?;
+        self.turn.attempt = Some(attempt);
+        self.turn.store().commit()
+    }
+
+    /// The records after the last that was written belong in the history too.
+    fn record_final_counts(&mut self) -> Result<()> {
+        let attempt = self.turn.attempt.as_ref();
+        if attempt.is_some_and(|a| a.batches.is_some() && a.counts != self.tally.counts()) {
+            self.lock()?;
+            self.stage_and_commit(&[])?;
+        }
+        Ok(())
+    }
+}
+
+/// Leaves a record as it is, and returns what was to become of it.
+fn withdraw(changes: &mut Changes, place: usize) -> Changes {
+    let mut alone = changes.only(place);
+    let outcomes = &mut changes.outcomes;
+    let losses = outcomes.losses.extract_if(.., |(at, _)| *at == place);
+    alone.outcomes.losses = losses.map(|(_, loss)| (0, loss)).collect();
+    let generation = outcomes.generations.get_mut(place);
+    alone
+        .outcomes
+        .generations
+        .extend(generation.map(Option::take));
+    outcomes.states[place] = State::Unchanged;
+    alone
+}
