@@ -381,7 +381,7 @@ impl Changes {
 
     /// One record's change, apart from the rest.
     pub(crate) fn only(&self, place: usize) -> Self {
-        let mut batch = Batch::new(1, usize::MAX);
+        let mut batch = Batch::new(1, self.batch.record_limit());
         batch.push(self.record(place));
         let mut outcomes = Outcomes::default();
         outcomes.reset(&batch, 0);

@@ -4,6 +4,7 @@
 
 mod cli;
 mod conformance;
+mod each;
 mod engine;
 mod faults;
 mod field_faults;
