@@ -85,7 +85,7 @@ pub enum Place<'a> {
     Sqlite {
         file: &'a Path,
         table: &'a str,
-        column: &'a str,
+        column: Option<&'a str>,
     },
     JsonLines(&'a Path),
     Fixed(&'a Path),
@@ -152,9 +152,7 @@ impl StoreConfig {
         let (kind, place) = match (&self.sqlite, &self.jsonl, &self.fixed, &self.folder) {
             (Some(file), None, None, None) => {
                 let table = self.table.as_deref().unwrap_or(name);
-                let column = (self.column.as_deref()).ok_or_else(|| {
-                    Error::usage("add `column`, naming the column that holds the records")
-                })?;
+                let column = self.column.as_deref();
                 (
                     "sqlite",
                     Place::Sqlite {

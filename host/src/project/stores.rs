@@ -114,7 +114,7 @@ impl Project {
             };
             let part = match place {
                 Place::Sqlite { table, column, .. } => {
-                    format!("{table}\0{column}").to_ascii_lowercase()
+                    format!("{table}\0{}", column.unwrap_or_default()).to_ascii_lowercase()
                 }
                 Place::JsonLines(_) | Place::Fixed(_) => String::new(),
                 Place::Folder(..) => config.domain.clone().unwrap_or_else(|| name.clone()),
@@ -145,7 +145,7 @@ impl Project {
             };
         };
         let store = match place {
-            Place::Sqlite { table, column, .. } => sqlite(real, table, column, config, others)?,
+            Place::Sqlite { table, column, .. } => sqlite(real, table, *column, config, others)?,
             Place::JsonLines(_) => Some(self.files(FileStore::json_lines(path), config)),
             Place::Fixed(_) => Some(self.files(FileStore::fixed(path), config)),
             Place::Folder(_, selection) => {
@@ -226,16 +226,17 @@ fn field(config: &StoreConfig) -> Option<Versioning> {
 fn sqlite(
     file: &Path,
     table: &str,
-    column: &str,
+    column: Option<&str>,
     config: &StoreConfig,
     others: &[Opened],
 ) -> Result<Option<AnyStore>> {
     use crate::SqliteStore;
     let sibling = others.iter().find_map(|other| match &other.store {
-        AnyStore::Sqlite(store) if other.path == file => Some(store.sibling(table, column)),
+        AnyStore::Sqlite(store) if other.path == file => Some(store.sibling_rows(table)),
         _ => None,
     });
-    let store = sibling.map_or_else(|| SqliteStore::open(file, table, column), Ok)?;
+    let store = sibling.map_or_else(|| SqliteStore::open_rows(file, table), Ok)?;
+    let store = column.into_iter().fold(store, SqliteStore::column);
     if config.optional && store.lacks_table() {
         return Ok(None);
     }
@@ -249,7 +250,13 @@ fn sqlite(
 }
 
 #[cfg(not(feature = "sqlite"))]
-fn sqlite(_: &Path, _: &str, _: &str, _: &StoreConfig, _: &[Opened]) -> Result<Option<AnyStore>> {
+fn sqlite(
+    _: &Path,
+    _: &str,
+    _: Option<&str>,
+    _: &StoreConfig,
+    _: &[Opened],
+) -> Result<Option<AnyStore>> {
     Err(Error::usage(
         "this build has no SQLite; turn on upcaster's `sqlite` feature",
     ))

@@ -13,7 +13,7 @@ pub type Documents = (String, String, Vec<Vec<u8>>);
 
 /// The columns whose first `samples` values are all blobs, or JSON objects or lists.
 pub fn document_columns(file: &Path, samples: usize) -> Result<Vec<Documents>> {
-    let session = SqliteStore::open(file, "", "")?.session;
+    let session = SqliteStore::open_rows(file, "")?.session;
     let columns: Vec<(String, String)> = rows(
         &session,
         "SELECT t.name, c.name FROM pragma_table_list t, pragma_table_xinfo(t.name, 'main') c

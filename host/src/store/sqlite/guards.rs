@@ -21,18 +21,20 @@ pub const ALLOW_ONE: &str = "UPDATE temp.upcaster_allowance SET records = 1";
 
 /// Keeps the table's own triggers from writing its records. Each statement needs [`ALLOW_ONE`].
 pub fn against_triggers(connection: &Connection, table: &Table) -> Result<String> {
-    let (name, column) = (table.sql(), quote(&table.column().name));
+    let name = table.sql();
+    let update = match table.column_name() {
+        "" => format!("UPDATE ON {name}"),
+        column => format!(
+            "UPDATE OF {0} ON {name} WHEN new.{0} IS NOT old.{0} COLLATE BINARY",
+            quote(column)
+        ),
+    };
     let mut setup = "CREATE TEMP TABLE upcaster_allowance AS SELECT 0 AS records;".to_owned();
     let mut removal = "DROP TABLE temp.upcaster_allowance;".to_owned();
     for (kind, event) in [
         ("insert", format!("INSERT ON {name}")),
         ("delete", format!("DELETE ON {name}")),
-        (
-            "update",
-            format!(
-                "UPDATE OF {column} ON {name} WHEN new.{column} IS NOT old.{column} COLLATE BINARY"
-            ),
-        ),
+        ("update", update),
     ] {
         setup += &format!(
             "CREATE TEMP TRIGGER upcaster_{kind} BEFORE {event} BEGIN

@@ -52,7 +52,7 @@ fn entries(
     let sql = format!(
         "SELECT {column} FROM main.{ledger} WHERE table_name = ?1 AND column_name = ?2 {order}"
     );
-    let store = [&table.name, &table.column().name];
+    let store = [&*table.name, table.column_name()];
     rows(connection, &sql, store, |row| {
         Ok(row.get_ref(0)?.as_bytes()?.to_vec())
     })
@@ -65,7 +65,7 @@ pub fn record(
     stamp: Option<&Stamp>,
 ) -> Result<()> {
     create_tables(connection)?;
-    let (name, column) = (&table.name, &table.column().name);
+    let (name, column) = (&*table.name, table.column_name());
     let entry = params![name, column, attempt.number as i64, attempt.to_json()];
     (connection.execute(
         "INSERT OR REPLACE INTO main.upcaster_history VALUES (?1, ?2, ?3, ?4)",

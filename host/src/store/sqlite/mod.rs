@@ -1,8 +1,10 @@
-//! Records in one column of a SQLite table.
+//! Records in a SQLite table.
 
 mod discover;
 mod guards;
+mod image;
 mod ledger;
+mod row;
 mod scan;
 mod session;
 mod table;
@@ -21,7 +23,7 @@ use rusqlite::{Connection, OpenFlags};
 pub use self::discover::document_columns;
 use self::scan::Scan;
 use self::session::{Handle, Session};
-use self::table::{Table, quote};
+use self::table::{Form, Table, quote};
 pub use self::triggers::TriggerChoice;
 use self::triggers::{Event, Triggers};
 use self::writer::Writer;
@@ -32,9 +34,9 @@ use super::{
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
 use crate::history::Attempt;
-use crate::locate::Versioning;
+use crate::locate::{self, Versioning};
 
-/// Records in one column of a SQLite table.
+/// Records in a SQLite table: the values of one column, or whole rows.
 ///
 /// Rows are updated in place, in one transaction with the stamp and the history, which live in
 /// the tables `upcaster_stamps` and `upcaster_history`. Originals go to `.upcaster/` beside the
@@ -42,7 +44,8 @@ use crate::locate::Versioning;
 pub struct SqliteStore<'c> {
     session: Rc<Session<'c>>,
     table: String,
-    column: String,
+    /// Absent if the records are rows.
+    column: Option<String>,
     field: Option<Versioning>,
     choices: BTreeMap<String, TriggerChoice>,
     verify_sql: Vec<String>,
@@ -66,8 +69,13 @@ struct Writing {
 }
 
 impl SqliteStore<'static> {
-    /// Opens a database file, which must exist.
+    /// Opens a database file, which must exist, for the records in one column.
     pub fn open(file: impl AsRef<Path>, table: &str, column: &str) -> Result<Self> {
+        Ok(Self::open_rows(file, table)?.column(column))
+    }
+
+    /// Opens a database file, which must exist. Each row is a record, as a JSON object.
+    pub fn open_rows(file: impl AsRef<Path>, table: &str) -> Result<Self> {
         let (file, action) = (file.as_ref(), format!("open {}", file.as_ref().display()));
         // An absolute path cannot be mistaken for a URI or for `:memory:`.
         let real = found(file.canonicalize()).cannot(&action)?;
@@ -75,33 +83,49 @@ impl SqliteStore<'static> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(real, flags).cannot(action)?;
         let session = Session::new(Handle::Owned(connection));
-        Ok(Self::in_session(Rc::new(session), table, column))
+        Ok(Self::in_session(Rc::new(session), table))
     }
 }
 
 impl<'c> SqliteStore<'c> {
-    /// Uses the application's own connection, which must not be within a transaction.
+    /// Uses the application's own connection, which must not be within a transaction, for the
+    /// records in one column.
     pub fn new(connection: &'c mut Connection, table: &str, column: &str) -> Self {
+        Self::rows(connection, table).column(column)
+    }
+
+    /// As [`SqliteStore::new`], but each row is a record, as a JSON object.
+    pub fn rows(connection: &'c mut Connection, table: &str) -> Self {
         let session = Session::new(Handle::Borrowed(connection));
-        Self::in_session(Rc::new(session), table, column)
+        Self::in_session(Rc::new(session), table)
     }
 
     /// Another store in the same database. When they are in one run, they commit together.
     pub fn sibling(&self, table: &str, column: &str) -> Self {
-        Self::in_session(Rc::clone(&self.session), table, column)
+        self.sibling_rows(table).column(column)
     }
 
-    fn in_session(session: Rc<Session<'c>>, table: &str, column: &str) -> Self {
+    /// As [`SqliteStore::sibling`], but each row is a record, as a JSON object.
+    pub fn sibling_rows(&self, table: &str) -> Self {
+        Self::in_session(Rc::clone(&self.session), table)
+    }
+
+    fn in_session(session: Rc<Session<'c>>, table: &str) -> Self {
         Self {
             session,
             table: table.to_owned(),
-            column: column.to_owned(),
+            column: None,
             field: None,
             choices: BTreeMap::new(),
             verify_sql: Vec::new(),
             joined: false,
             open: None,
         }
+    }
+
+    pub(crate) fn column(mut self, column: &str) -> Self {
+        self.column = Some(column.to_owned());
+        self
     }
 
     /// Reads and writes a version in each record, in place of a stamp.
@@ -163,12 +187,13 @@ impl<'c> SqliteStore<'c> {
             return Ok(());
         }
         let versions = self.field.as_ref().and_then(Versioning::column_name);
-        let table = Table::describe(&self.session, &self.table, &self.column, versions);
+        let table = Table::describe(&self.session, &self.table, self.column.as_deref(), versions);
         let Some(open) = &mut self.open else {
+            let table = table?;
             self.open = Some(Open {
-                table: table?,
+                scan: Scan::new(table.form()),
+                table,
                 schema,
-                scan: Scan::default(),
                 writing: None,
             });
             return Ok(());
@@ -193,11 +218,17 @@ impl<'c> SqliteStore<'c> {
         let (session, open) = self.parts()?;
         let writing = match open.writing.take() {
             Some(writing) => writing,
-            None => Writing::start(session, &open.table, &choices)?,
+            None => Writing::start(session, &open.table, open.scan.form, &choices)?,
         };
         let writing = open.writing.insert(writing);
         writing.triggers.set_off_by(events)?;
-        Writer::new(session, &open.table, writing.triggers_fire)
+        Writer::new(
+            session,
+            &open.table,
+            open.scan.form,
+            writing.triggers_fire,
+            None,
+        )
     }
 }
 
@@ -205,9 +236,10 @@ impl Writing {
     fn start(
         session: &Session,
         table: &Table,
+        form: Form,
         choices: &BTreeMap<String, TriggerChoice>,
     ) -> Result<Self> {
-        let triggers = Triggers::of(session, table, choices)?;
+        let triggers = Triggers::of(session, table, form, choices)?;
         triggers.set_aside(session)?;
         let mut remove_guards = guards::against_foreign_key_actions(session, table)?;
         let triggers_fire = choices
@@ -242,6 +274,12 @@ impl Store for SqliteStore<'_> {
                  `commit = \"each\"` rules out; remove one of the two",
             ));
         }
+        let form = self.field.as_ref().map(|field| &*field.form);
+        if self.column.is_none() && matches!(form, Some(locate::Form::Header(_))) {
+            return Err(Error::usage(
+                "a row has no `header`; add `column`, naming the column that holds the records",
+            ));
+        }
         self.reading(|_, _| Ok(()))
     }
 
@@ -255,7 +293,14 @@ impl Store for SqliteStore<'_> {
 
     fn extent(&mut self) -> Result<Option<Extent>> {
         self.reading(|session, Open { table, .. }| {
-            let length = scan::length_in_bytes(&quote(&table.column().name));
+            let length = |name: &str| scan::length_in_bytes(&quote(name));
+            let length = match table.form() {
+                Form::Column(_) => length(table.column_name()),
+                // SQLite limits the depth of an expression, and the first columns will do.
+                _ => (table.members().take(100))
+                    .map(|(_, column)| format!("ifnull({}, 0)", length(&column.name)))
+                    .fold("0".to_owned(), |sum, length| sum + " + " + &length),
+            };
             let sql = format!(
                 "SELECT count(n), total(n) FROM (SELECT {length} AS n FROM {})",
                 table.sql()
@@ -274,8 +319,9 @@ impl Store for SqliteStore<'_> {
             verify::prepare(&self.session, sql)?;
         }
         let choices = self.choices.clone();
-        let triggers =
-            self.reading(|session, open| Triggers::of(session, &open.table, &choices))?;
+        let triggers = self.reading(|session, open| {
+            Triggers::of(session, &open.table, open.scan.form, &choices)
+        })?;
         let events = [Event::Update, Event::Delete];
         let set_off = triggers.set_off_by(&events[..1 + usize::from(drops)])?;
         let notes = set_off.iter().map(|trigger| match trigger.choice {
@@ -304,8 +350,8 @@ impl Store for SqliteStore<'_> {
     }
 
     fn read_again(&mut self, record: Record, batch: &mut Batch) -> Result<()> {
-        let (session, Open { table, .. }) = self.parts()?;
-        Scan::read_one(session, table, record.address, batch)
+        let (session, Open { table, scan, .. }) = self.parts()?;
+        scan.read_one(session, table, record.address, batch)
             .cannot(format_args!("read `{}`", table.name))
     }
 
@@ -392,7 +438,7 @@ impl Store for SqliteStore<'_> {
         let name = [
             file.file_name()?.as_encoded_bytes(),
             table.name.as_bytes(),
-            table.column().name.as_bytes(),
+            table.column_name().as_bytes(),
         ];
         Some(PrivateFolder::new(file.parent()?, &name).owned_like(file))
     }

@@ -5,22 +5,35 @@
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 
-use super::table::{Table, quote};
+use super::table::{Form, Table, quote};
 use super::values::{as_record, bind_address, class, frame, push_address_part, push_literal};
+use super::{image, row};
 use crate::batch::{Batch, Record};
+use crate::text::list;
 
 /// The first version with `octet_length`, which does not load the value.
 const OCTET_LENGTH: i32 = 3_043_000;
 
-#[derive(Default)]
 pub struct Scan {
+    pub form: Form,
     /// The address of the last row that was read; empty before the first.
     last: Vec<u8>,
     key: String,
+    row: Vec<u8>,
     framed: Vec<u8>,
 }
 
 impl Scan {
+    pub fn new(form: Form) -> Self {
+        Self {
+            form,
+            last: Vec::new(),
+            key: String::new(),
+            row: Vec::new(),
+            framed: Vec::new(),
+        }
+    }
+
     pub fn read(
         &mut self,
         connection: &Connection,
@@ -35,7 +48,7 @@ impl Scan {
             1..=table.address.len()
         };
         for parts in parts.rev() {
-            let sql = query(table, batch.record_limit(), &after(table, parts));
+            let sql = self.query(table, batch.record_limit(), &after(table, parts));
             let mut statement = connection.prepare(&sql)?;
             bind_address(&mut statement, &self.last, parts)?;
             let mut rows = statement.raw_query();
@@ -55,16 +68,17 @@ impl Scan {
 
     /// Adds the record at an address, if there still is one.
     pub fn read_one(
+        &self,
         connection: &Connection,
         table: &Table,
         address: &[u8],
         batch: &mut Batch,
     ) -> rusqlite::Result<()> {
-        let sql = query(table, batch.record_limit(), &table.at_address());
+        let sql = self.query(table, batch.record_limit(), &table.at_address());
         let mut statement = connection.prepare(&sql)?;
         bind_address(&mut statement, address, table.address.len())?;
         match statement.raw_query().next()? {
-            Some(row) if row.get(1)? => Self::default().add(table, row, batch),
+            Some(row) if row.get(HAS_RECORD)? => Self::new(self.form).add(table, row, batch),
             _ => Ok(()),
         }
     }
@@ -75,24 +89,75 @@ impl Scan {
             push_address_part(&mut self.last, row.get_ref(FIRST_ADDRESS_COLUMN + part)?);
         }
         self.write_key(table, row)?;
-        match as_record(row.get_ref(0)?) {
-            (class::NULL, _) if row.get(1)? => {
-                batch.push_too_large(&self.key);
-            }
-            (class::NULL, _) => batch.skip(&self.key),
-            (tag, body) => batch.push(Record {
-                key: &self.key,
-                body: match table.version_column() {
-                    Some(column) => {
-                        frame(column.as_written(row.get_ref(2)?), &body, &mut self.framed)
+        let first = FIRST_ADDRESS_COLUMN
+            + table.address.len()
+            + table
+                .hidden_rowid
+                .map_or(0, |_| table.primary_key().count());
+        let values = (first..).map_while(|place| row.get_ref(place).ok());
+        self.row.clear();
+        let (tag, body) = match self.form {
+            Form::Column(_) => match as_record(row.get_ref(first)?) {
+                (class::NULL, _) => {
+                    match row.get(HAS_RECORD)? {
+                        true => batch.push_too_large(&self.key),
+                        false => batch.skip(&self.key),
                     }
-                    None => &body,
-                },
-                address: &self.last,
-                tag,
-            }),
-        }
+                    return Ok(());
+                }
+                record => record,
+            },
+            Form::Row => match row::write(table, values, &mut self.row) {
+                Ok(()) => (class::TEXT, self.row.as_slice().into()),
+                Err(cause) => {
+                    batch.push_unreadable(&self.key, cause);
+                    return Ok(());
+                }
+            },
+            Form::Image => (
+                image::write(table, values, &mut self.row),
+                self.row.as_slice().into(),
+            ),
+        };
+        batch.push(Record {
+            key: &self.key,
+            body: match table.version_column().filter(|_| self.form != Form::Image) {
+                Some(column) => frame(
+                    column.as_written(row.get_ref(VERSION)?),
+                    &body,
+                    &mut self.framed,
+                ),
+                None => &body,
+            },
+            address: &self.last,
+            tag,
+        });
         Ok(())
+    }
+
+    /// A record in a column is not loaded if it is larger than `limit`.
+    fn query(&self, table: &Table, limit: usize, condition: &str) -> String {
+        let (has_record, values): (_, Vec<_>) = match self.form {
+            Form::Column(_) => {
+                let record = quote(table.column_name());
+                let length = length_in_bytes(&record);
+                let value = format!("CASE WHEN {length} <= {limit} THEN {record} END");
+                (format!("{record} IS NOT NULL"), vec![value])
+            }
+            Form::Row => (
+                "1".into(),
+                table.members().map(|(_, c)| quote(&c.name)).collect(),
+            ),
+            Form::Image => ("1".into(), table.stored().map(quote).collect()),
+        };
+        let version = (table.version_column()).map_or("NULL".into(), |column| quote(&column.name));
+        let columns = list(
+            [has_record, version]
+                .into_iter()
+                .chain(locators(table))
+                .chain(values),
+        );
+        format!("SELECT {columns} FROM {} WHERE {condition}", table.sql())
     }
 
     /// The primary key, or else the rowid. A lone integer or text stands bare; anything else is
@@ -140,26 +205,15 @@ pub fn length_in_bytes(column: &str) -> String {
     }
 }
 
-/// First come the record, unless it is too large, whether there is one, and its version.
-/// The primary key is last.
-const FIRST_ADDRESS_COLUMN: usize = 3;
+/// The first columns of a query. After them come the [`locators`], and then the record's values.
+const HAS_RECORD: usize = 0;
+const VERSION: usize = 1;
+const FIRST_ADDRESS_COLUMN: usize = 2;
 
-fn query(table: &Table, limit: usize, condition: &str) -> String {
-    let record = quote(&table.column().name);
-    let length = length_in_bytes(&record);
-    let mut columns = vec![
-        format!("CASE WHEN {length} <= {limit} THEN {record} END"),
-        format!("{record} IS NOT NULL"),
-        table
-            .version_column()
-            .map_or("NULL".into(), |column| quote(&column.name)),
-    ];
-    columns.extend(table.address.iter().map(|part| part.sql.clone()));
-    if table.hidden_rowid.is_some() {
-        columns.extend(table.primary_key().map(|column| quote(&column.name)));
-    }
-    let (columns, table) = (columns.join(", "), table.sql());
-    format!("SELECT {columns} FROM {table} WHERE {condition}")
+/// A row's address, and then its primary key if that is something else.
+fn locators(table: &Table) -> impl Iterator<Item = String> {
+    let key = table.primary_key().filter(|_| table.hidden_rowid.is_some());
+    (table.address.iter().map(|part| part.sql.clone())).chain(key.map(|column| quote(&column.name)))
 }
 
 /// The rows that match the last address in its first `parts - 1` parts and are past it in the next.

@@ -33,10 +33,32 @@ pub fn rows<T>(
 pub struct Column {
     pub name: String,
     /// Its type, in upper case.
-    declared: String,
+    pub declared: String,
     /// Its place in the primary key, from 1; otherwise 0.
     key_place: i64,
     pub generated: bool,
+    pub kind: Kind,
+}
+
+/// What a column's declared type makes of its member in a row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Json,
+    Blob,
+    Boolean,
+    Plain,
+}
+
+impl Kind {
+    fn of(declared: &str) -> Self {
+        let kinds = [
+            ("JSON", Self::Json),
+            ("BLOB", Self::Blob),
+            ("BOOL", Self::Boolean),
+        ];
+        let found = kinds.into_iter().find(|(word, _)| declared.contains(word));
+        found.map_or(Self::Plain, |(_, kind)| kind)
+    }
 }
 
 impl Column {
@@ -44,6 +66,30 @@ impl Column {
     pub fn is_text(&self) -> bool {
         let has = |word| self.declared.contains(word);
         !has("INT") && (has("CHAR") || has("CLOB") || has("TEXT"))
+    }
+
+    /// Whether it is declared to hold each value as it is given.
+    pub fn takes_anything(&self) -> bool {
+        self.kind == Kind::Blob || matches!(&*self.declared, "" | "ANY")
+    }
+
+    /// False if its affinity certainly leaves this value as it is.
+    pub fn may_convert(&self, value: ValueRef) -> bool {
+        match value {
+            ValueRef::Null | ValueRef::Blob(_) => false,
+            ValueRef::Integer(_) => !self.declared.contains("INT"),
+            ValueRef::Real(_) => self.declared != "REAL",
+            ValueRef::Text(text) => {
+                matches!(
+                    text.trim_ascii_start(),
+                    [b'0'..=b'9' | b'+' | b'-' | b'.', ..]
+                ) && !self.is_text()
+            }
+        }
+    }
+
+    pub fn is_writable(&self) -> bool {
+        !self.generated && self.key_place == 0
     }
 
     /// The integer that was written, if the column's affinity made this value out of one.
@@ -69,14 +115,25 @@ pub struct SortColumn {
     pub descending: bool,
 }
 
+/// What is read and written as a record.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// The column at this place.
+    Column(usize),
+    Row,
+    Image,
+}
+
 #[derive(PartialEq)]
 pub struct Table {
     pub name: String,
     pub columns: Vec<Column>,
-    /// The place of the records' column in `columns`.
-    records: usize,
+    /// The places in `columns`, in the order of their names.
+    by_name: Vec<usize>,
+    /// The place of the records' column. Without one, they are whole rows.
+    records: Option<usize>,
     /// The place of the column with their versions, if there is one.
-    versions: Option<usize>,
+    pub versions: Option<usize>,
     /// The places of the primary key's columns, in its order.
     primary_key: Vec<usize>,
     /// What finds a row fastest: the rowid, or the primary key of a table without one.
@@ -91,7 +148,7 @@ impl Table {
     pub fn describe(
         connection: &Connection,
         table: &str,
-        column: &str,
+        column: Option<&str>,
         versions: Option<&str>,
     ) -> Result<Self> {
         let (name, sql) = find_table(connection, table)?;
@@ -100,9 +157,11 @@ impl Table {
             "SELECT name, type, pk, hidden > 1 FROM pragma_table_xinfo(?1, 'main')",
             [&name],
             |row| {
+                let declared = row.get::<_, String>(1)?.to_ascii_uppercase();
                 Ok(Column {
                     name: row.get(0)?,
-                    declared: row.get::<_, String>(1)?.to_ascii_uppercase(),
+                    kind: Kind::of(&declared),
+                    declared,
                     key_place: row.get(2)?,
                     generated: row.get(3)?,
                 })
@@ -111,11 +170,13 @@ impl Table {
         let mut primary_key: Vec<_> = (0..columns.len()).collect();
         primary_key.retain(|&place| columns[place].key_place > 0);
         primary_key.sort_by_key(|&place| columns[place].key_place);
+        let mut by_name: Vec<_> = (0..columns.len()).collect();
+        by_name.sort_by_key(|&place| &columns[place].name);
+        let find = |column| find_column(&name, &columns, column);
         let mut table = Self {
-            records: find_column(&name, &columns, column)?,
-            versions: versions
-                .map(|versions| find_column(&name, &columns, versions))
-                .transpose()?,
+            records: column.map(find).transpose()?,
+            versions: versions.map(find).transpose()?,
+            by_name,
             has_conflict_clause: has_conflict_clause(&sql),
             address: Vec::new(),
             hidden_rowid: None,
@@ -123,7 +184,7 @@ impl Table {
             columns,
             primary_key,
         };
-        if table.versions == Some(table.records) {
+        if table.versions.is_some() && table.versions == table.records {
             return Err(Error::usage(
                 "the `version` must be in a column other than the records'",
             ));
@@ -182,17 +243,55 @@ impl Table {
         format!("main.{}", quote(&self.name))
     }
 
-    pub fn column(&self) -> &Column {
-        &self.columns[self.records]
+    pub fn form(&self) -> Form {
+        self.records.map_or(Form::Row, Form::Column)
+    }
+
+    /// The name of the records' column, which is empty for rows.
+    pub fn column_name(&self) -> &str {
+        self.records.map_or("", |place| &self.columns[place].name)
     }
 
     pub fn version_column(&self) -> Option<&Column> {
         self.versions.map(|place| &self.columns[place])
     }
 
-    /// The columns that a run writes.
-    pub fn written(&self) -> impl Iterator<Item = &Column> {
-        [self.column()].into_iter().chain(self.version_column())
+    /// The place of the column with exactly this name.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        let found = (self.by_name).binary_search_by_key(&name, |&place| &self.columns[place].name);
+        found.ok().map(|n| self.by_name[n])
+    }
+
+    /// The columns that steps see, with their places.
+    pub fn members(&self) -> impl Iterator<Item = (usize, &Column)> {
+        (self.columns.iter().enumerate()).filter(|(place, _)| match self.records {
+            Some(records) => *place == records,
+            None => self.versions != Some(*place),
+        })
+    }
+
+    pub fn member(&self, name: &str) -> Option<usize> {
+        self.find(name)
+            .filter(|&place| self.versions != Some(place))
+    }
+
+    /// The names of all that a row stores: any hidden rowid, and then its columns by name.
+    pub fn stored(&self) -> impl Iterator<Item = &str> {
+        let columns = self.by_name.iter().map(|&place| &self.columns[place]);
+        let names = columns
+            .filter(|column| !column.generated)
+            .map(|column| &*column.name);
+        self.hidden_rowid.into_iter().chain(names)
+    }
+
+    /// The columns that records of this form may write.
+    pub fn written(&self, form: Form) -> impl Iterator<Item = &Column> {
+        let columns = self.columns.iter().enumerate();
+        let written = columns.filter(move |(place, column)| match form {
+            Form::Column(records) => *place == records || self.versions == Some(*place),
+            Form::Row | Form::Image => column.is_writable(),
+        });
+        written.map(|(_, column)| column)
     }
 
     pub fn primary_key(&self) -> impl Iterator<Item = &Column> {
@@ -220,7 +319,7 @@ fn find_table(connection: &Connection, table: &str) -> Result<(String, String)> 
         connection,
         "SELECT name, sql, coalesce(rootpage, 0) > 0 FROM main.sqlite_master
          WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\'
-           AND name NOT IN ('upcaster_stamps', 'upcaster_history')",
+           AND name NOT IN ('upcaster_stamps', 'upcaster_history', 'upcaster_sql')",
         [],
         |row| row.try_into(),
     )?;

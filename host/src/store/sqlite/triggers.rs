@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rusqlite::Connection;
 use serde::Deserialize;
 
-use super::table::{Table, quote, rows};
+use super::table::{Form, Table, quote, rows};
 use super::words::words;
 use crate::error::{Cannot, Error, ErrorKind, Result};
 use crate::text::suggest;
@@ -43,6 +43,7 @@ impl Triggers {
     pub fn of(
         connection: &Connection,
         table: &Table,
+        form: Form,
         choices: &BTreeMap<String, TriggerChoice>,
     ) -> Result<Self> {
         let choice = |name: &str| {
@@ -60,7 +61,7 @@ impl Triggers {
                 let (name, sql, temporary): (String, String, bool) = row.try_into()?;
                 Ok(Trigger {
                     choice: choice(&name),
-                    event: event(&sql, table),
+                    event: event(&sql, table, form),
                     name,
                     temporary,
                     sql,
@@ -150,7 +151,7 @@ impl Trigger {
 
 /// Reads `CREATE TRIGGER name [BEFORE | AFTER] event [OF columns] ON`. The three events are
 /// reserved words, so the first that is not quoted is the one.
-fn event(sql: &str, table: &Table) -> Option<Event> {
+fn event(sql: &str, table: &Table, form: Form) -> Option<Event> {
     let mut words = words(sql);
     while let Some(word) = words.next() {
         if word.is("DELETE") {
@@ -161,7 +162,7 @@ fn event(sql: &str, table: &Table) -> Option<Event> {
             let watched: Vec<_> = words.take_while(|word| !word.is("ON")).skip(1).collect();
             let names_it = watched.iter().any(|word| {
                 table
-                    .written()
+                    .written(form)
                     .any(|column| word.text.eq_ignore_ascii_case(&column.name))
             });
             return (watched.is_empty() || names_it).then_some(Event::Update);

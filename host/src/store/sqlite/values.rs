@@ -7,7 +7,7 @@ use rusqlite::Statement;
 use rusqlite::types::ValueRef;
 use serde::{Deserialize, Serialize};
 
-use crate::text::hex;
+use crate::text::{hex, parse_hex};
 
 /// Storage classes. They are a record's tag, and so part of the format of originals.
 pub mod class {
@@ -66,7 +66,7 @@ pub fn push_address_part(address: &mut Vec<u8>, value: ValueRef) {
     address.extend_from_slice(content);
 }
 
-fn address_parts(mut address: &[u8]) -> impl Iterator<Item = ValueRef<'_>> {
+pub fn address_parts(mut address: &[u8]) -> impl Iterator<Item = ValueRef<'_>> {
     std::iter::from_fn(move || {
         let class = *address.split_off_first()?;
         let word = u64::from_le_bytes(address.split_off(..8)?.try_into().ok()?);
@@ -104,6 +104,39 @@ pub fn push_literal(out: &mut String, value: ValueRef) {
     };
 }
 
+/// A value that owns its bytes. Unlike rusqlite's, its text need not be UTF-8.
+#[derive(PartialEq)]
+pub enum Held {
+    Null,
+    Integer(i64),
+    Real(f64),
+    Text(Vec<u8>),
+    Blob(Vec<u8>),
+}
+
+impl Held {
+    pub fn as_ref(&self) -> ValueRef<'_> {
+        match self {
+            Self::Null => ValueRef::Null,
+            Self::Integer(number) => ValueRef::Integer(*number),
+            Self::Real(number) => ValueRef::Real(*number),
+            Self::Text(bytes) => ValueRef::Text(bytes),
+            Self::Blob(bytes) => ValueRef::Blob(bytes),
+        }
+    }
+}
+
+/// Whether one is an integer, and the other a real of exactly its value.
+pub fn is_same_number(a: ValueRef, b: ValueRef) -> bool {
+    match (a, b) {
+        (ValueRef::Integer(integer), ValueRef::Real(real))
+        | (ValueRef::Real(real), ValueRef::Integer(integer)) => {
+            real.fract() == 0.0 && real as i128 == i128::from(integer)
+        }
+        _ => false,
+    }
+}
+
 /// A value of a dropped row, exactly and readably.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
@@ -136,15 +169,14 @@ impl Saved {
         }
     }
 
-    /// The value as [`from_record`] takes it.
-    pub fn into_record(self) -> Option<(u8, Vec<u8>)> {
+    pub fn into_held(self) -> Option<Held> {
         Some(match self {
-            Self::Null => (class::NULL, Vec::new()),
-            Self::Integer(number) => (class::INTEGER, number.to_string().into()),
-            Self::Text(text) => (class::TEXT, text.into()),
-            Self::Real { real } => (class::REAL, real.into()),
-            Self::Blob { blob_hex } => (class::BLOB, crate::text::parse_hex(&blob_hex)?),
-            Self::InvalidText { text_hex } => (class::TEXT, crate::text::parse_hex(&text_hex)?),
+            Self::Null => Held::Null,
+            Self::Integer(number) => Held::Integer(number),
+            Self::Text(text) => Held::Text(text.into()),
+            Self::Real { real } => Held::Real(real.parse().ok().filter(|n: &f64| !n.is_nan())?),
+            Self::Blob { blob_hex } => Held::Blob(parse_hex(&blob_hex)?),
+            Self::InvalidText { text_hex } => Held::Text(parse_hex(&text_hex)?),
         })
     }
 }
@@ -162,13 +194,14 @@ pub fn frame<'a>(version: ValueRef, body: &[u8], out: &'a mut Vec<u8>) -> &'a [u
     out
 }
 
-/// The version's class and bytes, as [`from_record`] takes them, and the record.
-pub fn unframe(framed: &[u8]) -> Option<(u8, Vec<u8>, &[u8])> {
+/// The version and the record.
+pub fn unframe(framed: &[u8]) -> Option<(Held, &[u8])> {
     let (version, body) = framed.split_at(memchr::memchr(b'\n', framed)?);
-    let saved = serde_json::from_slice::<Saved>(version).ok();
-    let (class, version) =
-        saved.map_or(Some((class::REAL, version.to_vec())), Saved::into_record)?;
-    Some((class, version, &body[1..]))
+    let version = match serde_json::from_slice::<Saved>(version) {
+        Ok(saved) => saved.into_held()?,
+        Err(_) => Held::Real(str::from_utf8(version).ok()?.parse().ok()?),
+    };
+    Some((version, &body[1..]))
 }
 
 /// Whether a blob has the header of a JSONB object or array of just its size.

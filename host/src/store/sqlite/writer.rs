@@ -1,24 +1,36 @@
 //! Changes rows in place, and makes sure that the database did just what it was told.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, Statement};
 
-use super::guards;
 use super::session::Session;
-use super::table::{Table, quote};
+use super::table::{Form, Table, quote};
 use super::values::{
-    Saved, as_record, bind_address, class, from_record, is_utf8, push_literal, unframe,
+    Held, Saved, as_record, bind_address, class, from_record, is_same_number, is_utf8,
+    push_literal, unframe,
 };
+use super::{guards, image, row};
 use crate::batch::{Change, Changes, Record};
 use crate::error::{Cannot, Result};
 use crate::history::{damaged, encode};
 use crate::store::Receipt;
 use crate::text::{list, shorten};
 
+/// How many sets of columns keep their prepared statements.
+const MOST_STATEMENTS: usize = 64;
+
+/// Columns that results had no member for, each with the key of the first such row.
+pub type LeftOut = BTreeMap<String, String>;
+
 /// Why one row was not written.
 enum Problem {
     Database(rusqlite::Error),
     Rejected(String),
+    /// No row could be.
+    Table(rusqlite::Error),
 }
 
 impl From<rusqlite::Error> for Problem {
@@ -27,14 +39,24 @@ impl From<rusqlite::Error> for Problem {
     }
 }
 
+impl From<String> for Problem {
+    fn from(cause: String) -> Self {
+        Self::Rejected(cause)
+    }
+}
+
 pub struct Writer<'a> {
     session: &'a Session<'a>,
     table: &'a Table,
+    form: Form,
     /// Runs before each write, if triggers fire.
     allow: Option<Statement<'a>>,
-    converts_numbers: bool,
-    update: Statement<'a>,
-    select: Statement<'a>,
+    /// Absent if no SQL step could yet drop those columns.
+    left_out: Option<&'a mut LeftOut>,
+    /// By the places of the columns that they set.
+    updates: Vec<(Vec<usize>, Statement<'a>)>,
+    /// By the place of the column that they read.
+    selects: BTreeMap<usize, Statement<'a>>,
 }
 
 /// `OR ABORT` stops a schema's `ON CONFLICT REPLACE` from deleting another row. It also overrides
@@ -48,84 +70,204 @@ fn policy(table: &Table) -> &'static str {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(session: &'a Session<'a>, table: &'a Table, triggers_fire: bool) -> Result<Self> {
-        let (name, column, row) = (table.sql(), quote(&table.column().name), table.at_address());
-        let (policy, value) = (policy(table), table.address.len() + 1);
-        let set = (table.written().zip(value..))
-            .map(|(column, n)| format!("{} = ?{n}", quote(&column.name)));
-        let update = format!("UPDATE {policy} {name} SET {} WHERE {row}", list(set));
-        let select = format!("SELECT {column} FROM {name} WHERE {row}");
-        let prepare =
-            |sql: &str| (session.prepare(sql)).cannot(format_args!("update `{}`", table.name));
+    pub fn new(
+        session: &'a Session<'a>,
+        table: &'a Table,
+        form: Form,
+        triggers_fire: bool,
+        left_out: Option<&'a mut LeftOut>,
+    ) -> Result<Self> {
+        let allow = triggers_fire.then(|| session.prepare(guards::ALLOW_ONE));
         Ok(Self {
             session,
             table,
-            allow: triggers_fire
-                .then(|| prepare(guards::ALLOW_ONE))
-                .transpose()?,
-            converts_numbers: !table.column().is_text(),
-            update: prepare(&update)?,
-            select: prepare(&select)?,
+            form,
+            allow: allow.transpose().cannot("watch the triggers")?,
+            left_out,
+            updates: Vec::new(),
+            selects: BTreeMap::new(),
         })
     }
 
     pub fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
+        // Where the others are committed all the same, a rejected write must leave no trace.
+        let (session, alone) = (self.session, self.session.commits_each());
+        let savepoint = |action| match alone {
+            true => {
+                (session.execute_batch(&format!("{action} upcaster_row"))).cannot("write a row")
+            }
+            false => Ok(()),
+        };
         for (place, (record, change)) in changes.iter().enumerate() {
+            if change == Change::Keep {
+                continue;
+            }
+            savepoint("SAVEPOINT")?;
             let written = match change {
-                Change::Keep => continue,
                 Change::Replace { body, tag } => self.replace(record, body, tag),
-                Change::Drop => self.delete(record).map(|row| receipt.dropped(place, row)),
+                _ => self.delete(record).map(|row| receipt.dropped(place, row)),
             };
             if let Err(problem) = written {
-                receipt.reject(place, explain(self.session, record.key, problem)?);
+                receipt.reject(place, explain(session, record.key, problem)?);
+                savepoint("ROLLBACK TO")?;
+            }
+            savepoint("RELEASE")?;
+        }
+        Ok(())
+    }
+
+    fn replace(&mut self, record: Record, body: &[u8], tag: u8) -> Result<(), Problem> {
+        if self.form == Form::Image {
+            let wanted = body.get(tag.into()..).unwrap_or_default();
+            let edits = image::edits(self.table, record.body, wanted)?;
+            return self.update(record.address, edits.iter().copied());
+        }
+        let (version, old, body) = match self.table.versions {
+            None => (None, record.body, body),
+            Some(place) => match unframe(record.body).zip(unframe(body)) {
+                Some(((_, old), (version, body))) => (Some((place, version)), old, body),
+                None => return rejected("its version is damaged"),
+            },
+        };
+        match self.form {
+            Form::Column(place) => self.replace_column(record.address, place, body, tag, &version),
+            _ => self.replace_row(
+                Record {
+                    body: old,
+                    ..record
+                },
+                body,
+                &version,
+            ),
+        }
+    }
+
+    fn replace_column(
+        &mut self,
+        address: &[u8],
+        place: usize,
+        body: &[u8],
+        class: u8,
+        version: &Option<(usize, Held)>,
+    ) -> Result<(), Problem> {
+        if !matches!(class, class::BLOB | class::INVALID_TEXT) && !is_utf8(body) {
+            return rejected("the column holds text, and the result is not UTF-8");
+        }
+        let value = from_record(class, body);
+        self.update(
+            address,
+            [(place, value)]
+                .into_iter()
+                .chain(version.iter().map(borrow)),
+        )?;
+        let is_exact = |stored: ValueRef| stored != ValueRef::Null && as_record(stored).1 == body;
+        let Some(stored) = self.converted(address, place, value, is_exact)? else {
+            return Ok(());
+        };
+        let body = shorten(String::from_utf8_lossy(body).into_owned(), 80);
+        rejected(format!(
+            "the database would store {body} as {stored}, because of the column's type"
+        ))
+    }
+
+    fn replace_row(
+        &mut self,
+        record: Record,
+        body: &[u8],
+        version: &Option<(usize, Held)>,
+    ) -> Result<(), Problem> {
+        let table = self.table;
+        let edits = row::edits(table, record.body, body)?;
+        for name in edits
+            .left_out
+            .iter()
+            .map(|&place| &table.columns[place].name)
+        {
+            match &mut self.left_out {
+                None => return rejected(row::left_out(name)),
+                Some(known) if known.contains_key(name) => {}
+                Some(known) => drop(known.insert(name.clone(), record.key.to_owned())),
+            }
+        }
+        self.update(
+            record.address,
+            edits.changed.iter().chain(version).map(borrow),
+        )?;
+        for (place, value) in edits.changed.iter().map(borrow) {
+            let is_exact = |stored: ValueRef| stored == value || is_same_number(stored, value);
+            if let Some(stored) = self.converted(record.address, place, value, is_exact)? {
+                return rejected(format!(
+                    "the database would store {} as {stored}, because of the type of `{}`",
+                    shown(value),
+                    table.columns[place].name
+                ));
             }
         }
         Ok(())
     }
 
-    fn replace(&mut self, record: Record, mut body: &[u8], class: u8) -> Result<(), Problem> {
-        let parts = self.table.address.len();
-        if self.table.version_column().is_some() {
-            let Some((class, version, rest)) = unframe(body) else {
-                return rejected("its version is damaged");
-            };
-            self.update
-                .raw_bind_parameter(parts + 2, from_record(class, &version))?;
-            body = rest;
+    /// Sets the columns at these places.
+    fn update<'v>(
+        &mut self,
+        address: &[u8],
+        values: impl Iterator<Item = (usize, ValueRef<'v>)> + Clone,
+    ) -> Result<(), Problem> {
+        let (table, places) = (self.table, values.clone().map(|(place, _)| place));
+        let first = table.address.len() + 1;
+        if places.clone().next().is_none() {
+            return Ok(());
         }
-        let value = from_record(class, body);
-        if !matches!(class, class::BLOB | class::INVALID_TEXT) && !is_utf8(body) {
-            return rejected("the column holds text, and the result is not UTF-8");
+        let mut known = self.updates.iter();
+        let found = match known.position(|(set, _)| places.clone().eq(set.iter().copied())) {
+            Some(found) => found,
+            None => {
+                let set = (places.clone().zip(first..))
+                    .map(|(place, n)| format!("{} = ?{n}", quote(&table.columns[place].name)));
+                let (name, row) = (table.sql(), table.at_address());
+                let sql = format!(
+                    "UPDATE {} {name} SET {} WHERE {row}",
+                    policy(table),
+                    list(set)
+                );
+                let statement = self.session.prepare(&sql).map_err(Problem::Table)?;
+                self.updates.truncate(MOST_STATEMENTS - 1);
+                self.updates.push((places.collect(), statement));
+                self.updates.len() - 1
+            }
+        };
+        let statement = &mut self.updates[found].1;
+        bind_address(statement, address, table.address.len())?;
+        for (parameter, (_, value)) in (first..).zip(values) {
+            statement.raw_bind_parameter(parameter, value)?;
         }
-
-        bind_address(&mut self.update, record.address, parts)?;
-        self.update.raw_bind_parameter(parts + 1, value)?;
-        execute(&mut self.allow, &mut self.update)?;
-
-        let may_convert = matches!(value, ValueRef::Integer(_) | ValueRef::Real(_))
-            || (self.converts_numbers && class != class::BLOB && may_be_number(body));
-        if may_convert && let Some(stored) = self.differs(record.address, body)? {
-            let body = shorten(String::from_utf8_lossy(body).into_owned(), 80);
-            return rejected(format!(
-                "the database would store {body} as {stored}, because of the column's type"
-            ));
-        }
-        Ok(())
+        execute(&mut self.allow, statement)
     }
 
-    /// What the row holds, unless that is `expected`.
-    fn differs(&mut self, address: &[u8], expected: &[u8]) -> rusqlite::Result<Option<String>> {
-        bind_address(&mut self.select, address, self.table.address.len())?;
-        let mut rows = self.select.raw_query();
+    /// What the column's affinity made of a value that was just written, unless that is exact.
+    fn converted(
+        &mut self,
+        address: &[u8],
+        place: usize,
+        value: ValueRef,
+        is_exact: impl Fn(ValueRef) -> bool,
+    ) -> rusqlite::Result<Option<String>> {
+        let (table, column) = (self.table, &self.table.columns[place]);
+        if !column.may_convert(value) {
+            return Ok(None);
+        }
+        let select = match self.selects.entry(place) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(
+                self.session
+                    .prepare(&at_row(table, &format!("SELECT {}", quote(&column.name))))?,
+            ),
+        };
+        bind_address(select, address, table.address.len())?;
+        let mut rows = select.raw_query();
         let stored = rows
             .next()?
             .map_or(Ok(ValueRef::Null), |row| row.get_ref(0))?;
-        if stored != ValueRef::Null && as_record(stored).1 == expected {
-            return Ok(None);
-        }
-        let mut shown = String::new();
-        push_literal(&mut shown, stored);
-        Ok(Some(shorten(shown, 80)))
+        Ok((!is_exact(stored)).then(|| shown(stored)))
     }
 
     /// Returns the whole row, as a JSON list of names and values.
@@ -138,8 +280,7 @@ impl<'a> Writer<'a> {
             .chain(stored.map(|column| &*column.name));
         let columns: Vec<_> = names.clone().map(quote).collect();
         let at_row = |action: String| -> rusqlite::Result<_> {
-            let sql = format!("{action} FROM {} WHERE {}", table.sql(), table.at_address());
-            let mut statement = session.prepare(&sql)?;
+            let mut statement = session.prepare(&at_row(table, &action))?;
             bind_address(&mut statement, record.address, table.address.len())?;
             Ok(statement)
         };
@@ -170,7 +311,7 @@ impl<'a> Writer<'a> {
         if let (Some(name), Some((_, Saved::Integer(rowid)))) =
             (self.table.hidden_rowid, row.first())
             && self.table.primary_key().next().is_some()
-            && self.select.exists([rowid])?
+            && (self.session.prepare(&at_row(self.table, "SELECT 1"))?).exists([rowid])?
         {
             row.retain(|(column, _)| column != name);
         }
@@ -183,10 +324,10 @@ impl<'a> Writer<'a> {
             vec!["?"; row.len()].join(", ")
         ))?;
         for (parameter, (_, value)) in (1..).zip(row) {
-            let Some((class, body)) = value.into_record() else {
+            let Some(value) = value.into_held() else {
                 return rejected("its saved row is damaged");
             };
-            statement.raw_bind_parameter(parameter, from_record(class, &body))?;
+            statement.raw_bind_parameter(parameter, value.as_ref())?;
         }
         execute(&mut self.allow, &mut statement)
     }
@@ -205,11 +346,19 @@ fn execute(allow: &mut Option<Statement>, statement: &mut Statement) -> Result<(
     }
 }
 
-fn may_be_number(text: &[u8]) -> bool {
-    matches!(
-        text.trim_ascii_start(),
-        [b'0'..=b'9' | b'+' | b'-' | b'.', ..]
-    )
+/// A statement about the row whose address is bound.
+fn at_row(table: &Table, action: &str) -> String {
+    format!("{action} FROM {} WHERE {}", table.sql(), table.at_address())
+}
+
+fn borrow((place, value): &(usize, Held)) -> (usize, ValueRef<'_>) {
+    (*place, value.as_ref())
+}
+
+fn shown(value: ValueRef) -> String {
+    let mut literal = String::new();
+    push_literal(&mut literal, value);
+    shorten(literal, 80)
 }
 
 /// The cause, if the problem is one row's. Any other ends the run.
@@ -217,6 +366,7 @@ fn explain(session: &Session, key: &str, problem: Problem) -> Result<String> {
     use ErrorCode::{ConstraintViolation, TooBig, TypeMismatch, Unknown};
     let error = match problem {
         Problem::Rejected(cause) => return Ok(cause),
+        Problem::Table(error) => return Err(error).cannot("update the table"),
         Problem::Database(error) => error,
     };
     match error.sqlite_error_code() {

@@ -1,0 +1,188 @@
+//! A row as a JSON object, and what a step's result changes in it.
+//!
+//! The column's declared type decides what a member means. Its content never does.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rusqlite::types::ValueRef;
+
+use super::table::{Column, Kind, Table};
+use super::values::{Held, Saved, is_same_number};
+use crate::edit::json::{self, Value};
+use crate::text::{hex, shorten, suggest};
+
+/// Appends the object for the values of [`Table::members`].
+pub fn write<'a>(
+    table: &Table,
+    values: impl Iterator<Item = ValueRef<'a>>,
+    out: &mut Vec<u8>,
+) -> Result<(), String> {
+    out.push(b'{');
+    for (n, ((_, column), value)) in table.members().zip(values).enumerate() {
+        if n > 0 {
+            out.push(b',');
+        }
+        let _ = serde_json::to_writer(&mut *out, &column.name);
+        out.push(b':');
+        write_value(column.kind, value, out).map_err(|problem| {
+            format!(
+                "the column `{}` is declared as JSON, and {problem}",
+                column.name
+            )
+        })?;
+    }
+    out.push(b'}');
+    Ok(())
+}
+
+fn write_value(kind: Kind, value: ValueRef, out: &mut Vec<u8>) -> Result<(), String> {
+    let _ = match (kind, value) {
+        (Kind::Boolean, ValueRef::Integer(flag @ 0..=1)) => {
+            serde_json::to_writer(out, &(flag == 1))
+        }
+        (_, ValueRef::Real(real)) if real.is_finite() => serde_json::to_writer(out, &real),
+        (Kind::Json, ValueRef::Text(text)) => {
+            let nested = Value::parse(text).map_err(|error| {
+                format!("holds other text ({error}); correct the value, or set it to NULL")
+            })?;
+            out.extend_from_slice(nested.original());
+            Ok(())
+        }
+        (Kind::Json, ValueRef::Real(_)) => return Err("holds an infinity; correct it".into()),
+        (Kind::Json, ValueRef::Blob(_)) => {
+            return Err(
+                "holds a blob; convert it to text first, with json() if it is JSONB".into(),
+            );
+        }
+        (Kind::Blob, ValueRef::Blob(blob)) => {
+            serde_json::to_writer(out, &BASE64_STANDARD.encode(blob))
+        }
+        (Kind::Blob, ValueRef::Text(text)) => serde_json::to_writer(
+            out,
+            &Saved::InvalidText {
+                text_hex: hex(text),
+            },
+        ),
+        (_, ValueRef::Text(text)) if let Ok(text) = str::from_utf8(text) => {
+            serde_json::to_writer(out, text)
+        }
+        _ => serde_json::to_writer(out, &Saved::new(value)),
+    };
+    Ok(())
+}
+
+/// What a result does to a row, by the columns' places.
+#[derive(Default)]
+pub struct Edits {
+    pub changed: Vec<(usize, Held)>,
+    /// Columns that have a value, and no member in the result.
+    pub left_out: Vec<usize>,
+}
+
+/// `old` is what [`write`] gave.
+pub fn edits(table: &Table, old: &[u8], new: &[u8]) -> Result<Edits, String> {
+    let no_row = |error| format!("the result is no row: {error}");
+    let (old, new) = (Value::parse(old), Value::parse(new).map_err(no_row)?);
+    let mut results = vec![None; table.columns.len()];
+    for (name, value) in new.members().map_err(no_row)? {
+        let Some(place) = table.member(&name) else {
+            let known = table.members().map(|(_, column)| &column.name);
+            return Err(format!(
+                "the result has the member `{}`, and the table has no such column; {}",
+                shorten(name.to_string(), 80),
+                suggest(&name, known)
+            ));
+        };
+        if results[place].replace(value).is_some() {
+            return Err(format!("the result has the member `{name}` twice"));
+        }
+    }
+
+    let (old, mut edits) = (old.map_err(no_row)?, Edits::default());
+    for ((place, column), (_, was)) in table.members().zip(old.members().map_err(no_row)?) {
+        let Some(value) = results[place] else {
+            if column.is_writable() && was.kind() != json::Kind::Null {
+                edits.left_out.push(place);
+            }
+            continue;
+        };
+        if value.original() == was.original() {
+            continue;
+        }
+        let name = &column.name;
+        let held = read_value(column, value).map_err(|problem| {
+            let shown = shorten(String::from_utf8_lossy(value.original()).into_owned(), 80);
+            format!("the column `{name}` cannot hold {shown}; {problem}")
+        })?;
+        if read_value(column, was).is_ok_and(|was| is_same(column, &was, &held)) {
+            continue;
+        }
+        if !column.is_writable() {
+            return Err(match column.generated {
+                true => {
+                    format!("the result changes `{name}`, which is generated; leave it as it is")
+                }
+                false => format!(
+                    "the result changes `{name}`, and a record cannot change its primary key"
+                ),
+            });
+        }
+        edits.changed.push((place, held));
+    }
+    Ok(edits)
+}
+
+/// To clear the column could lose data, and to keep it could be wrong.
+pub fn left_out(column: &str) -> String {
+    format!(
+        "the result has no member `{column}`, and the column stays; keep the member, \
+         set it to null, or drop the column in a later SQL step"
+    )
+}
+
+/// 1 and 1.0 differ only in a column that would keep them apart.
+fn is_same(column: &Column, a: &Held, b: &Held) -> bool {
+    a == b || (!column.takes_anything() && is_same_number(a.as_ref(), b.as_ref()))
+}
+
+fn read_value(column: &Column, value: &Value) -> Result<Held, String> {
+    use json::Kind::{Array, Bool, Null, Number, Object, String};
+    let text = || value.as_str().map_err(|error| error.to_string());
+    match (column.kind, value.kind()) {
+        (_, Null) => Ok(Held::Null),
+        (Kind::Json, Number) if !column.is_text() => number(value.original()),
+        (Kind::Json, _) => Ok(Held::Text(value.original().to_vec())),
+        (_, Number) => number(value.original()),
+        (Kind::Boolean, Bool) => Ok(Held::Integer((value.original() == b"true").into())),
+        (_, Bool) => Err("write 1 or 0, or declare the column as BOOLEAN".into()),
+        (Kind::Blob, String) => (BASE64_STANDARD.decode(&*text()?).map(Held::Blob))
+            .map_err(|_| "write a blob in base64, with padding".into()),
+        (_, String) => Ok(Held::Text(text()?.into_owned().into())),
+        (_, Object | Array) => (serde_json::from_slice(value.original()).ok())
+            .filter(|_| value.kind() == Object && value.len().ok() == Some(1))
+            .and_then(Saved::into_held)
+            .ok_or_else(|| "write it as a string, or declare the column as JSON".into()),
+    }
+}
+
+/// A number is refused unless every digit of it is true of what would be stored.
+fn number(text: &[u8]) -> Result<Held, String> {
+    /// No double has more.
+    const MOST_DIGITS: usize = 767;
+    let text = String::from_utf8_lossy(text);
+    if let Ok(integer) = text.parse() {
+        return Ok(Held::Integer(integer));
+    }
+    let digits = |text: &str| {
+        let mantissa = text.chars().take_while(|c| !matches!(c, 'e' | 'E'));
+        let digits: String = mantissa.filter(char::is_ascii_digit).collect();
+        digits.trim_matches('0').to_owned()
+    };
+    let (real, wanted) = (text.parse().unwrap_or(f64::NAN), digits(&text));
+    let precision = wanted.len().clamp(1, MOST_DIGITS) - 1;
+    let is_exact =
+        digits(&format!("{real:e}")) == wanted || digits(&format!("{real:.precision$e}")) == wanted;
+    match real.is_finite() && is_exact {
+        true => Ok(Held::Real(real)),
+        false => Err("SQLite's numbers have 64 bits, so round it, or keep it as text".into()),
+    }
+}
