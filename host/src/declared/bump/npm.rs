@@ -1,0 +1,50 @@
+//! Versions in `package.json`.
+
+use super::{Dependency, Fault, Site};
+use crate::edit::json::{Document, Kind};
+
+/// An override counts, because one that stayed behind would undo the bump.
+const SECTIONS: [&[&str]; 7] = [
+    &["dependencies"],
+    &["devDependencies"],
+    &["peerDependencies"],
+    &["optionalDependencies"],
+    &["overrides"],
+    &["resolutions"],
+    &["pnpm", "overrides"],
+];
+
+pub fn sites(text: &str, dependency: &Dependency) -> Result<Vec<Site>, Fault> {
+    let syntax = |error| Fault::syntax("JSON", error);
+    let document = Document::parse(text.as_bytes()).map_err(syntax)?;
+    let mut sites = Vec::new();
+    for section in SECTIONS {
+        let section = document.find(section).map_err(syntax)?;
+        let Some(section) = section.filter(|section| section.kind() == Kind::Object) else {
+            continue;
+        };
+        for (name, value) in section.members().map_err(syntax)? {
+            // An override with children gives its own version as ".".
+            let value = value.find(".").map_err(syntax)?.unwrap_or(value);
+            if value.kind() != Kind::String {
+                continue;
+            }
+            let (at, spec) = (value.offset(), value.as_str().map_err(syntax)?);
+            let aliased = spec.strip_prefix("npm:").and_then(|to| to.rsplit_once('@'));
+            let is_alias = aliased.is_some_and(|(name, _)| dependency.is_package(name));
+            // An override of `$name` follows the dependency by itself.
+            if !is_alias && !dependency.is_package(&name) || spec.starts_with('$') {
+                continue;
+            }
+            if spec.contains([':', '/']) {
+                let cause = format!(
+                    "`{name}` is `{spec}`, not a version from the registry; write a version there, \
+                     or leave this file out of the step's `file`"
+                );
+                return Err(Fault::new(at, cause));
+            }
+            sites.push(Site::new(at + 1..at + value.original().len() - 1, None));
+        }
+    }
+    Ok(sites)
+}
