@@ -1,0 +1,1 @@
+create table customer (id bigint primary key, subject varchar(255) not null);

@@ -1,0 +1,1 @@
+create table purchase (id bigint primary key, customer bigint not null references customer (id));

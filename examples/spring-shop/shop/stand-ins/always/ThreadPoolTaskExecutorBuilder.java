@@ -1,0 +1,10 @@
+package org.springframework.boot.task;
+
+import org.springframework.scheduling.concurrent.ThreadPoolTaskExecutor;
+
+/** A stand-in, only to compile against. */
+public interface ThreadPoolTaskExecutorBuilder {
+    ThreadPoolTaskExecutorBuilder customizers(ThreadPoolTaskExecutorCustomizer... customizers);
+
+    ThreadPoolTaskExecutor build();
+}
