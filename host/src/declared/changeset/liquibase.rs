@@ -230,7 +230,7 @@ fn numbered_after(last: &str, name: &str) -> Option<String> {
 fn after(last: &str, name: &str) -> String {
     let stem = last.rsplit_once('.').map_or(last, |(stem, _)| stem);
     let numbered = numbered_after(last, name).filter(|path| path.as_str() > last);
-    numbered.unwrap_or_else(|| format!("{stem}_{name}.sql"))
+    numbered.unwrap_or_else(|| format!("{stem}_001-{name}.sql"))
 }
 
 fn directive(line: &str) -> Option<&'static str> {

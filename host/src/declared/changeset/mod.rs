@@ -50,7 +50,7 @@ pub fn changeset(
 
 struct Change<'a> {
     id: &'a str,
-    /// The id's letters and digits, joined by `_`: safe in a file name and in a comment.
+    /// The id's ASCII letters and digits, joined by `_`: safe in a comment, and in any file system.
     name: String,
     sql: &'a str,
     undo_sql: Option<&'a str>,
@@ -58,12 +58,12 @@ struct Change<'a> {
 
 impl<'a> Change<'a> {
     fn new(id: &'a str, sql: &'a str, undo_sql: Option<&'a str>) -> Result<Self, String> {
-        let words = id.split(|c: char| !c.is_alphanumeric());
+        let words = id.split(|c: char| !c.is_ascii_alphanumeric());
         let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
         let name = words.join("_");
         if name.is_empty() || name.len() > LONGEST_ID {
             return Err(format!(
-                "the `id` cannot name a file; give it letters or digits, {LONGEST_ID} bytes at most"
+                "the `id` cannot name a file; give it ASCII letters or digits, {LONGEST_ID} at most"
             ));
         }
         Ok(Self {

@@ -145,8 +145,9 @@ fn a_file_for_include_all_sorts_last() {
     for (last, next) in [
         ("README.md", "001-add_a.sql"),
         ("v2/db.changelog-1.4.xml", "v2/db.changelog-1.5-add_a.sql"),
-        ("9-x.sql", "9-x_add_a.sql"),
-        ("users.yaml", "users_add_a.sql"),
+        ("9-x.sql", "9-x_001-add_a.sql"),
+        ("users.yaml", "users_001-add_a.sql"),
+        ("users_001-x.sql", "users_002-add_a.sql"),
     ] {
         let files = [("r/db/a.yml", master), (&format!("r/db/all/{last}"), "")];
         let expected = format!("r/db/all/{next}");
