@@ -116,7 +116,8 @@ impl<'a> Script<'a> {
     }
 
     fn is_artifact(&self, group: &str, name: &str, at: usize) -> Result<bool, Fault> {
-        Ok(!group.is_empty()
+        // A database's address looks like coordinates: `jdbc:h2:mem`.
+        Ok(!matches!(group, "" | "jdbc" | "r2dbc")
             && !group.contains(char::is_whitespace)
             && (self.dependency).is_artifact(group, name, self.offsets[at])?)
     }

@@ -78,6 +78,7 @@ dependencies {
         "settings.gradle.kts",
         "core",
         r#"/* /* "org.acme:core:0.1" */ "org.acme:core:0.1" */
+val url = "jdbc:core://localhost"
 val path = """C:\""" + '"'
 implementation(group = "org.acme", name = "core", version = "§")
 implementation("org.acme", "core", "§")
