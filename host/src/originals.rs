@@ -121,6 +121,12 @@ impl Block {
         Self::compress(entries)
     }
 
+    pub fn of<'a>(originals: impl Iterator<Item = Original<'a>>) -> Self {
+        let mut entries = Vec::new();
+        originals.for_each(|original| original.encode(&mut entries));
+        Self::compress(&entries)
+    }
+
     /// Like [`Block::of_changes`], for only the records that are replaced.
     pub fn of_replaced(changes: &Changes) -> Self {
         let mut entries = Vec::new();

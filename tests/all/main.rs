@@ -17,6 +17,7 @@ mod nested;
 mod notebooks;
 mod processes;
 mod rollback;
+mod rows;
 mod sandbox;
 mod sqlite;
 mod support;

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::migrate::{Run, migrate_batch, note_generations};
 use super::tally::Tally;
-use super::{Job, Turn};
+use super::{Job, Turn, images};
 use crate::batch::{Batch, Change, Changes, Record, State};
 use crate::course::Course;
 use crate::engine::{Engine, Origin, Task};
@@ -288,12 +288,15 @@ impl Each<'_, '_, '_> {
 
     fn write(&mut self, changes: &mut Changes) -> Result<()> {
         let (store, mut receipt) = (&mut *self.turn.job.store, Receipt::default());
-        store.write(changes, &mut receipt)?;
+        let rows = match self.originals.is_some() && images::has_rows(store) {
+            true => Some(images::write(store, changes, &mut receipt, false)?),
+            false => store.write(changes, &mut receipt).map(|()| None)?,
+        };
         changes.add_hints(|record| store.hint(record));
         changes.reject(receipt.rejected);
         // A folder keeps its old files itself.
         if let (Some(originals), RecordKind::Value) = (&mut self.originals, self.task.kind) {
-            originals.append(&Block::of_replaced(changes))?;
+            originals.append(&rows.unwrap_or_else(|| Block::of_replaced(changes)))?;
             originals.append(&Block::of_dropped(changes, &receipt.remains))?;
         }
         Ok(())

@@ -8,7 +8,7 @@ use super::commit::conclude;
 use super::log::Log;
 use super::retention::suffix;
 use super::tally::Tally;
-use super::{Job, Turn};
+use super::{Job, Turn, images};
 use crate::batch::{Batch, Changes, FULL_RECORDS, Outcomes};
 use crate::course::Course;
 use crate::engine::{Engine, Origin, Task};
@@ -321,7 +321,8 @@ impl Pass<'_> {
     fn run(&mut self, migrator: &Migrator, task: Task, keeps_claims: bool) -> Result<()> {
         let kind = task.kind;
         // Digests of such small records would outweigh them. The file's own hash serves.
-        let digests = self.originals.is_some() && kind != RecordKind::Fixed;
+        let digests =
+            self.originals.is_some() && kind != RecordKind::Fixed && !images::has_rows(self.store);
         self.tell_progress();
         migrator.pipeline().run(self, || {
             let mut engine = Engine::new(&migrator.registry);
@@ -352,9 +353,12 @@ impl Ends<Piece> for Pass<'_> {
         self.store.read(batch)
     }
 
-    fn accept(&mut self, (mut changes, block): Piece) -> Result<ControlFlow<()>> {
+    fn accept(&mut self, (mut changes, mut block): Piece) -> Result<ControlFlow<()>> {
         let mut receipt = Receipt::default();
-        self.store.write(&changes, &mut receipt)?;
+        match self.originals.is_some() && images::has_rows(self.store) {
+            true => block = Some(images::write(self.store, &changes, &mut receipt, true)?),
+            false => self.store.write(&changes, &mut receipt)?,
+        }
         changes.add_hints(|record| self.store.hint(record));
         changes.reject(receipt.rejected);
         let flow = self.tally.add(&changes)?;

@@ -2,6 +2,7 @@
 
 mod commit;
 pub mod each;
+mod images;
 pub mod log;
 mod matcher;
 mod migrate;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Turn;
 use super::log::Log;
 use super::matcher::{Match, Matcher};
 use super::retention::{pruned, suffix};
+use super::{Turn, images};
 use crate::batch::{Batch, Change, Changes, FULL_RECORDS, Outcomes, Record, State};
 use crate::error::{Cannot, Error, ErrorKind, Result};
 use crate::history::{Action, Attempt, RunId, Stamp, in_effect};
@@ -24,15 +24,20 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
     let stem = begin(turn, id, migration)?;
     let folder = (turn.store().private_folder())
         .ok_or_else(|| Error::refused("it has no place for originals"))?;
+    let by_images = images::has_rows(turn.store());
     let keys_may_have_moved = turn.store().key_epoch()? != migration.key_epoch;
-    if keys_may_have_moved && !force && has_twins(open_originals(&folder, migration)?)? {
+    if keys_may_have_moved && !force && has_twins(open_originals(&folder, migration)?, by_images)? {
         return Err(Error::refused(format!(
             "{RENUMBERED}, and the run made different rows alike, so their order cannot be \
              checked; if no row was deleted since, use `--force`"
         )));
     }
     let kind = turn.store().record_kind();
+    if by_images {
+        images::relation(turn.store())?.show_images(true)?;
+    }
     let mut undoing = Undoing {
+        by_images,
         matcher: Matcher::new(open_originals(&folder, migration)?, kind),
         saves: Log::new(Some((
             folder.clone(),
@@ -123,11 +128,11 @@ fn open_originals(folder: &PrivateFolder, migration: &Attempt) -> Result<Reader>
 
 /// Whether the run gave two different records the same content. Otherwise, matching digests
 /// prove that each key still has its own record.
-fn has_twins(mut originals: Reader) -> Result<bool> {
+fn has_twins(mut originals: Reader, by_images: bool) -> Result<bool> {
     let (mut position, mut seen) = (Position::FIRST, HashMap::new());
     while let Some((original, next)) = originals.get(position)? {
         let before = match original.fate {
-            Fate::Changed => Some(digest(original.body)),
+            Fate::Changed => Some(digest_of(original.body, original.tag, by_images)),
             Fate::Unchanged => Some(original.digest),
             Fate::Dropped | Fate::Skipped => None,
         };
@@ -137,6 +142,17 @@ fn has_twins(mut originals: Reader) -> Result<bool> {
         position = next;
     }
     Ok(false)
+}
+
+fn digest_of(body: &[u8], tag: u8, is_image: bool) -> u64 {
+    match is_image {
+        true => images::digest_of(Record {
+            body,
+            tag,
+            ..Record::default()
+        }),
+        false => digest(body),
+    }
 }
 
 /// A line of the save file. `member` holds the bytes as text, or with `_hex` as hex.
@@ -159,6 +175,8 @@ struct Undoing<'a> {
     keys_may_have_moved: bool,
     /// Whether the run kept no digests of records, so that only its files' hashes tell of later writes.
     by_files: bool,
+    /// Whether the originals are images of rows.
+    by_images: bool,
     matcher: Matcher,
     conflicts: Conflicts,
     left: Conflicts,
@@ -180,12 +198,7 @@ impl Undoing<'_> {
         if batch.is_end() {
             return Ok(None);
         }
-        if let Some((index, fault)) = batch.faults.first() {
-            return Err(Error::storage(format!(
-                "{}: {fault}",
-                batch.record(*index).key
-            )));
-        }
+        images::check(&batch)?;
         let mut outcomes = Outcomes::default();
         outcomes.reset(&batch, 0);
         for place in 0..batch.len() {
@@ -203,7 +216,7 @@ impl Undoing<'_> {
     }
 
     fn decide(&mut self, record: Record, place: usize, outcomes: &mut Outcomes) -> Result<()> {
-        let now = digest(record.body);
+        let now = digest_of(record.body, record.tag, self.by_images);
         let (conflict, undone) = match self.matcher.find(record.key, now)? {
             Match::At(position) => {
                 let original = self.matcher.get(position)?;
@@ -232,9 +245,17 @@ impl Undoing<'_> {
         };
         self.note(record.key, conflict, undone)?;
         if undone && self.force && self.kind == RecordKind::Value {
-            (self.saves).add(&save_line(record.key, conflict, "record", record.body))?;
+            self.save(record.key, conflict, "record", record.body)?;
         }
         Ok(())
+    }
+
+    fn save(&mut self, key: &str, was: &str, member: &str, body: &[u8]) -> Result<()> {
+        if !self.by_images {
+            return self.saves.add(&save_line(key, was, member, body));
+        }
+        let remains = images::relation(self.store)?.remains(body);
+        (self.saves).add(&json!({ "key": key, "was": was, member: row(&remains) }))
     }
 
     fn note(&mut self, key: &str, conflict: &'static str, undone: bool) -> Result<()> {
@@ -268,7 +289,7 @@ impl Undoing<'_> {
             let original = self.matcher.get(position)?;
             let key = String::from_utf8_lossy(original.key).into_owned();
             let changed = original.fate == Fate::Changed;
-            let save = save_line(&key, "deleted", "original", original.body);
+            let body = original.body.to_vec();
             let undone = match self.kind {
                 RecordKind::Line | RecordKind::Fixed => self.migration.counts.written() > 0,
                 RecordKind::File => changed,
@@ -277,7 +298,7 @@ impl Undoing<'_> {
             };
             self.note(&key, "deleted", undone)?;
             if self.force && changed && !undone {
-                self.saves.add(&save)?;
+                self.save(&key, "deleted", "original", &body)?;
             }
         }
         Ok(())

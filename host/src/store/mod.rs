@@ -4,6 +4,7 @@ pub mod conformance;
 pub(crate) mod files;
 mod in_use;
 pub(crate) mod private;
+mod relation;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use self::private::PrivateFolder;
+pub use self::relation::Relation;
 pub use crate::batch::{Batch, Change, Changes, Record};
 use crate::cancel::Cancellation;
 use crate::error::{Error, Result};
@@ -102,6 +104,11 @@ pub trait Store {
     /// they were written at the last moment. A store whose `lock` keeps writers out has none.
     fn overtaken(&mut self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Itself, if it is a table in a SQL database.
+    fn relation(&mut self) -> Option<&mut dyn Relation> {
+        None
     }
 
     /// Something that may explain why a step could not make sense of this record.

@@ -6,7 +6,8 @@
 use rusqlite::types::ValueRef;
 
 use super::table::Table;
-use super::values::{address_parts, push_address_part};
+use super::values::{Saved, address_parts, push_address_part};
+use crate::history::encode;
 
 /// Appends the image for the values of [`Table::stored`], and returns where its content begins.
 pub fn write<'a>(
@@ -28,6 +29,12 @@ pub fn write<'a>(
 fn columns(image: &[u8]) -> impl Iterator<Item = (&str, ValueRef<'_>)> {
     let mut parts = address_parts(image);
     std::iter::from_fn(move || Some((parts.next()?.as_str().ok()?, parts.next()?)))
+}
+
+/// The row as a JSON list of names and values.
+pub fn readable(image: &[u8]) -> String {
+    let row = columns(image).map(|(name, value)| (name, Saved::new(value)));
+    encode(&row.collect::<Vec<_>>())
 }
 
 /// What takes a row from the content of one image to that of another, by the columns' places.

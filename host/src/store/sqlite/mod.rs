@@ -29,7 +29,8 @@ use self::triggers::{Event, Triggers};
 use self::writer::Writer;
 use super::private::found;
 use super::{
-    Access, Batch, Change, Changes, Extent, Opening, PrivateFolder, Receipt, Record, Stamp, Store,
+    Access, Batch, Change, Changes, Extent, Opening, PrivateFolder, Receipt, Record, Relation,
+    Stamp, Store,
 };
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
@@ -212,6 +213,23 @@ impl<'c> SqliteStore<'c> {
         )))
     }
 
+    fn read_again_as(&mut self, form: Form, records: &[Record], batch: &mut Batch) -> Result<()> {
+        let (session, Open { table, .. }) = self.parts()?;
+        (Scan::new(form).read_again(session, table, records, batch))
+            .cannot(format_args!("read `{}`", table.name))
+    }
+
+    /// Takes down what writing needed.
+    fn stop_writing(&mut self) -> Result<()> {
+        let (session, open) = self.parts()?;
+        if let Some(writing) = open.writing.take() {
+            (session.execute_batch(&writing.remove_guards))
+                .cannot("remove the temporary triggers")?;
+            writing.triggers.put_back(session)?;
+        }
+        Ok(())
+    }
+
     /// Gets ready for these kinds of write.
     fn writer(&mut self, events: &[Event]) -> Result<Writer<'_>> {
         let choices = self.choices.clone();
@@ -350,9 +368,12 @@ impl Store for SqliteStore<'_> {
     }
 
     fn read_again(&mut self, record: Record, batch: &mut Batch) -> Result<()> {
-        let (session, Open { table, scan, .. }) = self.parts()?;
-        scan.read_one(session, table, record.address, batch)
-            .cannot(format_args!("read `{}`", table.name))
+        let form = self.parts()?.1.scan.form;
+        self.read_again_as(form, &[record], batch)
+    }
+
+    fn relation(&mut self) -> Option<&mut dyn Relation> {
+        Some(self)
     }
 
     fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
@@ -385,12 +406,8 @@ impl Store for SqliteStore<'_> {
     }
 
     fn settle(&mut self) -> Result<()> {
+        self.stop_writing()?;
         let (session, open) = self.parts()?;
-        if let Some(writing) = open.writing.take() {
-            (session.execute_batch(&writing.remove_guards))
-                .cannot("remove the temporary triggers")?;
-            writing.triggers.put_back(session)?;
-        }
         // Now, so that the key epoch is read after the last change to the schema.
         ledger::create_tables(session)?;
         open.schema = session.schema_version()?;
@@ -441,5 +458,30 @@ impl Store for SqliteStore<'_> {
             table.column_name().as_bytes(),
         ];
         Some(PrivateFolder::new(file.parent()?, &name).owned_like(file))
+    }
+}
+
+impl Relation for SqliteStore<'_> {
+    fn records_are_rows(&self) -> bool {
+        self.column.is_none()
+    }
+
+    fn images_of(&mut self, records: &[Record], batch: &mut Batch) -> Result<()> {
+        self.read_again_as(Form::Image, records, batch)
+    }
+
+    fn show_images(&mut self, images: bool) -> Result<()> {
+        self.stop_writing()?;
+        let (_, open) = self.parts()?;
+        open.scan = Scan::new(if images {
+            Form::Image
+        } else {
+            open.table.form()
+        });
+        Ok(())
+    }
+
+    fn remains(&self, image: &[u8]) -> String {
+        image::readable(image)
     }
 }

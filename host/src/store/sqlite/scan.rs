@@ -66,21 +66,24 @@ impl Scan {
         !self.last.is_empty()
     }
 
-    /// Adds the record at an address, if there still is one.
-    pub fn read_one(
-        &self,
+    /// Adds each of these records as it is now, unless it is gone.
+    pub fn read_again(
+        &mut self,
         connection: &Connection,
         table: &Table,
-        address: &[u8],
+        records: &[Record],
         batch: &mut Batch,
     ) -> rusqlite::Result<()> {
         let sql = self.query(table, batch.record_limit(), &table.at_address());
         let mut statement = connection.prepare(&sql)?;
-        bind_address(&mut statement, address, table.address.len())?;
-        match statement.raw_query().next()? {
-            Some(row) if row.get(HAS_RECORD)? => Self::new(self.form).add(table, row, batch),
-            _ => Ok(()),
+        for record in records {
+            bind_address(&mut statement, record.address, table.address.len())?;
+            match statement.raw_query().next()? {
+                Some(row) if row.get(HAS_RECORD)? => self.add(table, row, batch)?,
+                _ => {}
+            }
         }
+        Ok(())
     }
 
     fn add(&mut self, table: &Table, row: &Row, batch: &mut Batch) -> rusqlite::Result<()> {
