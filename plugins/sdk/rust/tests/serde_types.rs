@@ -91,3 +91,41 @@ fn strings_of_every_length_are_escaped_wherever_needed() {
         }
     }
 }
+
+#[test]
+fn integers_of_every_length_agree_with_the_standard_library() {
+    let powers = (0..19).map(|exponent| 10i64.pow(exponent));
+    let edges = powers.flat_map(|power| [power - 1, power, power / 7, 1 - power, -power]);
+    for integer in (-11_000..11_000).chain(edges) {
+        let text = integer.to_string();
+        let value = integer.into_value().unwrap();
+        assert_eq!(value.to_json().unwrap(), text.as_bytes());
+        let read = |text: String| Value::parse(text.as_bytes()).and_then(|v| v.read::<Vec<i64>>());
+        assert_eq!(read(format!("[{text},{text} ]")).unwrap(), [integer; 2]);
+        for fraction in [".0", "e0", "E0"] {
+            assert!(read(format!("[{text}{fraction}]")).is_err());
+        }
+    }
+}
+
+#[test]
+fn short_decimals_and_their_neighbours_are_written_as_serde_json_writes_them() {
+    let thousandths = (0..12_000)
+        .chain((0..10_100_000).step_by(997))
+        .chain(9_999_990..10_000_010);
+    for short in thousandths.map(|thousandths| f64::from(thousandths) / 1000.0) {
+        for float in [
+            short,
+            -short,
+            short.next_up(),
+            short.next_down(),
+            short / 10.0,
+        ] {
+            let value = float.into_value().unwrap();
+            assert_eq!(
+                value.to_json().unwrap(),
+                serde_json::to_vec(&float).unwrap()
+            );
+        }
+    }
+}

@@ -282,3 +282,38 @@ fn a_value_that_both_types_leave_out_is_not_left_stale() {
     let run = step!(Old => New, |old| New { n: old.n + 5 });
     assert_eq!(run(r#"{"n":0}"#).unwrap(), "{}");
 }
+
+#[test]
+fn strings_of_every_length_are_kept_or_rewritten_whole() {
+    types! {
+        struct Texts { kept: String, a_long_named_one: String, a_longer_named_one: String }
+    }
+    let run = step!(Texts => Texts, |o| Texts { a_long_named_one: o.kept.repeat(2), ..o });
+    let record = |kept: &str, second: &str| {
+        format!(
+            r#"{{"kept":"{kept}","a_long_named_one":"{second}","a_longer_named_one":"{kept}"}}"#
+        )
+    };
+    for len in 0..50 {
+        let letters: String = ('a'..='z').cycle().take(len).collect();
+        for at in 0..=len {
+            let text = |special| format!("{}{special}{}", &letters[..at], &letters[at..]);
+            let plain = ["", "\\\"", "\\\\", "\\n", "é"].map(|special| (special, special));
+            for (stored, written) in plain.into_iter().chain([("\\/", "/")]) {
+                let new = run(&record(&text(stored), "-")).unwrap();
+                assert_eq!(new, record(&text(stored), &text(written).repeat(2)));
+            }
+        }
+    }
+}
+
+#[test]
+fn malformed_integers_are_refused() {
+    let run = step!(Item => Item, |item| item);
+    for id in ["01", "-01", "00000001", "-", "+1", "1x", "1:", "/"] {
+        assert!(
+            run(&format!(r#"{{"id":{id},"price":1.0}}"#)).is_err(),
+            "{id}"
+        );
+    }
+}

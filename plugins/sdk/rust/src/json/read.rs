@@ -1,6 +1,8 @@
 //! A serde deserializer on the editor's scanner. Unlike serde_json's with default features it
 //! rounds floats correctly, and it can tell which values a type did not look at.
 
+use std::marker::PhantomData;
+
 use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, Deserialize, DeserializeSeed, Visitor};
 use serde::forward_to_deserialize_any;
@@ -9,6 +11,7 @@ use super::error::Error;
 use super::escape;
 use super::path::Key;
 use super::scan::{self, Next};
+use super::words;
 
 /// Hears of values, by their offsets, that the type being read may not have kept.
 pub(crate) trait Observer {
@@ -96,26 +99,23 @@ impl<'de, O: Observer> Reader<'de, '_, O> {
         Ok(&self.text[start..self.at])
     }
 
-    /// Reads an integer of up to 18 digits, or leaves the position alone.
+    /// Reads an integer of up to seven digits, or leaves the position alone.
     #[inline(always)]
     fn small_integer(&mut self) -> Option<i64> {
-        let bytes = self.bytes();
-        let negative = self.peek() == b'-';
-        let start = self.at + usize::from(negative);
-        let (mut at, mut magnitude) = (start, 0i64);
-        while let digit @ b'0'..=b'9' = scan::byte(bytes, at) {
-            magnitude = magnitude
-                .wrapping_mul(10)
-                .wrapping_add((digit - b'0').into());
-            at += 1;
+        let word = words::load(self.bytes().get(self.at..)?);
+        let negative = word as u8 == b'-';
+        let word = if negative { word >> 8 } else { word };
+        let (magnitude, len) = words::leading_number(word);
+        let size = len + usize::from(negative);
+        if len == 0 || size == 8 {
+            return None;
         }
-        let plain = (1..=18).contains(&(at - start))
-            && !matches!(scan::byte(bytes, at), b'.' | b'e' | b'E')
-            && (scan::byte(bytes, start) != b'0' || at == self.at + 1);
-        plain.then(|| {
-            self.at = at;
-            if negative { -magnitude } else { magnitude }
-        })
+        let (first, after) = (word as u8, (word >> (8 * len)) as u8);
+        if after == b'.' || after | 0x20 == b'e' || (first == b'0' && len > 1) {
+            return None;
+        }
+        self.at += size;
+        Some(i64::from(magnitude) * if negative { -1 } else { 1 })
     }
 
     #[inline(always)]
@@ -123,10 +123,6 @@ impl<'de, O: Observer> Reader<'de, '_, O> {
         match self.small_integer() {
             Some(integer @ 0..) => visitor.visit_u64(integer.unsigned_abs()),
             Some(integer) => visitor.visit_i64(integer),
-            None if self.text[self.at..].starts_with("-0") => match self.number_text()? {
-                "-0" => visitor.visit_u64(0),
-                text => visitor.visit_f64(float(text)?),
-            },
             None => self.any(visitor),
         }
     }
@@ -327,22 +323,28 @@ impl<'r, 'de, 'o, O: Observer> Entries<'r, 'de, 'o, O> {
         self.next = scan::next(self.reader.bytes(), self.reader.at, self.close)?;
         Ok(())
     }
+}
 
-    #[cold]
-    fn under_current_member(&self, error: Error) -> Error {
-        let bytes = self.reader.bytes();
-        match scan::string(bytes, self.mark) {
-            Ok((end, escaped)) => {
-                let name = escape::to_lossy(&bytes[self.mark + 1..end - 1], escaped);
-                error.under(Key::Name(&name))
-            }
-            Err(_) => error,
+#[cold]
+fn under_member(error: Error, text: &[u8], member: usize) -> Error {
+    match scan::string(text, member) {
+        Ok((end, escaped)) => {
+            let name = escape::to_lossy(&text[member + 1..end - 1], escaped);
+            error.under(Key::Name(&name))
         }
+        Err(_) => error,
     }
 }
 
-impl<'de, O: Observer> de::SeqAccess<'de> for Entries<'_, 'de, '_, O> {
+// On the reference, and with the provided methods spelled out, so that all is inlined in the
+// visitor and the entries stay in registers. In a sandbox, every write to memory is tracked.
+impl<'de, O: Observer> de::SeqAccess<'de> for &mut Entries<'_, 'de, '_, O> {
     type Error = Error;
+
+    #[inline(always)]
+    fn next_element<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, Error> {
+        self.next_element_seed(PhantomData)
+    }
 
     #[inline(always)]
     fn next_element_seed<S: DeserializeSeed<'de>>(
@@ -361,8 +363,18 @@ impl<'de, O: Observer> de::SeqAccess<'de> for Entries<'_, 'de, '_, O> {
     }
 }
 
-impl<'de, O: Observer> de::MapAccess<'de> for Entries<'_, 'de, '_, O> {
+impl<'de, O: Observer> de::MapAccess<'de> for &mut Entries<'_, 'de, '_, O> {
     type Error = Error;
+
+    #[inline(always)]
+    fn next_key<K: Deserialize<'de>>(&mut self) -> Result<Option<K>, Error> {
+        self.next_key_seed(PhantomData)
+    }
+
+    #[inline(always)]
+    fn next_value<V: Deserialize<'de>>(&mut self) -> Result<V, Error> {
+        self.next_value_seed(PhantomData)
+    }
 
     #[inline(always)]
     fn next_key_seed<S: DeserializeSeed<'de>>(
@@ -386,7 +398,8 @@ impl<'de, O: Observer> de::MapAccess<'de> for Entries<'_, 'de, '_, O> {
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
         let start = self.reader.at;
         let value = seed.deserialize(&mut *self.reader);
-        let value = value.map_err(|error| self.under_current_member(error.at(start)))?;
+        let value =
+            value.map_err(|error| under_member(error.at(start), self.reader.bytes(), self.mark))?;
         self.advance()?;
         Ok(value)
     }

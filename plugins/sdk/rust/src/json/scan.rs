@@ -44,13 +44,15 @@ pub(crate) fn byte(text: &[u8], at: usize) -> u8 {
 /// The next byte that is not whitespace, and its offset.
 #[inline(always)]
 pub(super) fn token(text: &[u8], mut at: usize) -> (u8, usize) {
-    loop {
-        let next = byte(text, at);
-        if next > b' ' || !matches!(next, b' ' | b'\n' | b'\r' | b'\t') {
-            return (next, at);
+    let mut next = byte(text, at);
+    // In a sandbox, each turn of a loop looks at the clock. Most tokens need not enter this one.
+    if next <= b' ' {
+        while matches!(next, b' ' | b'\n' | b'\r' | b'\t') {
+            at += 1;
+            next = byte(text, at);
         }
-        at += 1;
     }
+    (next, at)
 }
 
 /// Where a whole text's value starts.
@@ -108,7 +110,14 @@ pub(super) fn is_plain(byte: u8) -> bool {
 /// Scans the string whose quote is at `at`, and also tells whether it holds an escape.
 #[inline(always)]
 pub(crate) fn string(text: &[u8], at: usize) -> Result<(usize, bool), Error> {
+    #[cfg(not(target_feature = "simd128"))]
     let at = plain_run::<true>(text, at + 1);
+    // Most strings are short, and a loop here would cost every caller its registers.
+    #[cfg(target_feature = "simd128")]
+    let at = match text.get(at + 1..).and_then(<[u8]>::first_chunk) {
+        Some(chunk) => at + 1 + words::first_special_of_16::<true>(chunk),
+        None => at + 1,
+    };
     if byte(text, at) == b'"' {
         Ok((at + 1, false))
     } else {
@@ -120,6 +129,7 @@ pub(crate) fn string(text: &[u8], at: usize) -> Result<(usize, bool), Error> {
 fn rest_of_string(text: &[u8], mut at: usize) -> Result<(usize, bool), Error> {
     let mut escaped = false;
     loop {
+        at = plain_run::<true>(text, at);
         match byte(text, at) {
             b'"' => return Ok((at + 1, escaped)),
             b'\\' => {
@@ -136,7 +146,6 @@ fn rest_of_string(text: &[u8], mut at: usize) -> Result<(usize, bool), Error> {
             _ if at >= text.len() => return Err(expected("a closing quote", text, at)),
             _ => return Err(expected("a closing quote or an escape", text, at)),
         }
-        at = plain_run::<true>(text, at);
     }
 }
 

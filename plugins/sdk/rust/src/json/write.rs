@@ -1,6 +1,8 @@
 //! A serde serializer for compact JSON. Unlike serde_json's it refuses NaN and infinity instead of
 //! writing `null`.
 
+use std::num::NonZeroU64;
+
 use serde::Serialize;
 use serde::ser;
 
@@ -108,6 +110,43 @@ fn escape(byte: u8, sink: &mut impl Sink) {
     }
 }
 
+#[inline(never)]
+fn format_integer(value: impl itoa::Integer, buffer: &mut itoa::Buffer) -> &[u8] {
+    buffer.format(value).as_bytes()
+}
+
+/// The text of a number such as a price: below 10,000, and with up to three decimals, all of which
+/// fits a word. No shorter text can mean the same `f64`, which tells 15 digits apart.
+#[inline(never)]
+fn short_decimal(value: f64) -> Option<NonZeroU64> {
+    let thousandths = (value * 1000.0 + 0.5) as u32;
+    if thousandths >= 10_000_000 || (f64::from(thousandths) / 1000.0).to_bits() != value.to_bits() {
+        return None;
+    }
+    let [whole, decimals] = [thousandths / 1000, thousandths % 1000].map(words::four_digits);
+    let text = whole | (decimals & !0xff | u64::from(b'.')) << 32;
+    // Zeros go from both ends, short of the digits beside the point.
+    let values = text ^ words::ZEROS;
+    let leading = values.trailing_zeros().min(24) & !7;
+    let trailing = values.leading_zeros().min(16) & !7;
+    NonZeroU64::new(text << trailing >> trailing >> leading)
+}
+
+#[inline(never)]
+fn format_float<F: Serialize + Into<f64> + Copy>(
+    value: F,
+    buffer: &mut [u8; 32],
+) -> Result<&[u8], Error> {
+    if !value.into().is_finite() {
+        let value = value.into();
+        return Err(Error::new(format_args!("JSON has no number for {value}")));
+    }
+    let mut free = &mut buffer[..];
+    serde_json::to_writer(&mut free, &value).map_err(Error::new)?;
+    let unused = free.len();
+    Ok(&buffer[..buffer.len() - unused])
+}
+
 struct Writer<'s, S>(&'s mut S);
 
 impl<'s, S: Sink> Writer<'s, S> {
@@ -118,25 +157,28 @@ impl<'s, S: Sink> Writer<'s, S> {
     }
 
     #[inline(always)]
-    fn number(self, text: &[u8]) -> Result<(), Error> {
-        match text.len() {
-            len @ ..=8 => self.0.put_word(words::load(text), len),
-            _ => self.0.put(text),
+    fn integer<I: itoa::Integer + TryInto<i32>>(self, value: I) -> Result<(), Error> {
+        let Ok(small @ -9999..=9999) = value.try_into() else {
+            return self.put(format_integer(value, &mut itoa::Buffer::new()));
+        };
+        if small < 0 {
+            self.0.put(b"-");
         }
+        // The length does not wait for the digits, so that the processor can go on meanwhile.
+        let magnitude = small.unsigned_abs();
+        let len = 1 + [10, 100, 1000]
+            .map(|least| usize::from(magnitude >= least))
+            .iter()
+            .sum::<usize>();
+        self.0
+            .put_word(words::four_digits(magnitude) >> (32 - 8 * len), len);
         Ok(())
     }
 
     /// The shortest text that reads back as the same float.
+    #[inline(always)]
     fn float<F: Serialize + Into<f64> + Copy>(self, value: F) -> Result<(), Error> {
-        if !value.into().is_finite() {
-            let value = value.into();
-            return Err(Error::new(format_args!("JSON has no number for {value}")));
-        }
-        let mut buffer = [0; 32];
-        let mut free = &mut buffer[..];
-        serde_json::to_writer(&mut free, &value).map_err(Error::new)?;
-        let unused = free.len();
-        self.number(&buffer[..buffer.len() - unused])
+        self.put(format_float(value, &mut [0; 32])?)
     }
 
     #[inline(always)]
@@ -154,7 +196,7 @@ impl<'s, S: Sink> Writer<'s, S> {
     /// Writes `{"variant":`.
     fn variant(self, variant: &str) -> Self {
         self.0.put(b"{");
-        string(variant, self.0);
+        self.0.put_string(variant);
         self.0.put(b":");
         self
     }
@@ -164,7 +206,7 @@ macro_rules! integers {
     ($($method:ident $type:ty)*) => {$(
         #[inline]
         fn $method(self, value: $type) -> Result<(), Error> {
-            self.number(itoa::Buffer::new().format(value).as_bytes())
+            self.integer(value)
         }
     )*};
 }
@@ -197,8 +239,14 @@ impl<'s, S: Sink> ser::Serializer for Writer<'s, S> {
         self.float(value)
     }
 
+    #[inline]
     fn serialize_f64(self, value: f64) -> Result<(), Error> {
-        self.float(value)
+        let Some(text) = short_decimal(value) else {
+            return self.float(value);
+        };
+        self.0
+            .put_word(text.get(), 8 - text.leading_zeros() as usize / 8);
+        Ok(())
     }
 
     fn serialize_char(self, value: char) -> Result<(), Error> {
@@ -325,23 +373,27 @@ impl<S: Sink> Compound<'_, S> {
     #[inline(always)]
     fn field_name(&mut self, name: &'static str) {
         self.sink.member(name.as_bytes(), self.count == 0);
-        let len = name.len();
-        let is_plain = |part: &[u8]| words::first_special::<false>(words::load(part)) == part.len();
-        let (head, tail) = name.as_bytes().split_at(len.min(8));
-        if len > 16 || !is_plain(head) || !is_plain(tail) {
+        let (bytes, len) = (name.as_bytes(), name.len());
+        if len > 16 || !words::is_plain(words::ends(bytes)) {
             self.separate();
-            string(name, self.sink);
+            self.sink.put_string(name);
             return self.sink.put(b":");
         }
-        let mut text = [b'"'; 20];
-        text[0] = b',';
-        text[2..len + 2].copy_from_slice(name.as_bytes());
-        text[len + 3] = b':';
-        match self.count {
-            0 => self.sink.put(&text[1..len + 4]),
-            _ => self.sink.put(&text[..len + 4]),
-        }
+        let before: &[u8] = if self.count == 0 { b"\"" } else { b",\"" };
         self.count += 1;
+        // Put together in words. Bytes in memory would be stored one by one and read back.
+        let (head, tail) = bytes.split_at(len.min(6));
+        let (middle, tail) = tail.split_at(tail.len().saturating_sub(6));
+        self.put_both(before, head);
+        self.sink.put(middle);
+        self.put_both(tail, b"\":");
+    }
+
+    /// Puts up to eight bytes.
+    #[inline(always)]
+    fn put_both(&mut self, first: &[u8], second: &[u8]) {
+        let word = words::load(first) | words::load(second) << (8 * first.len());
+        self.sink.put_word(word, first.len() + second.len());
     }
 
     #[inline(always)]

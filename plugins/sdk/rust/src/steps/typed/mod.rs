@@ -8,6 +8,7 @@
 //! Most records equal their base. Then there is nothing to lose, and the new text is the result.
 
 mod alignment;
+mod echo;
 mod merge;
 mod names;
 mod order;
@@ -15,11 +16,9 @@ mod traces;
 
 use serde::{Deserialize, Serialize};
 
-use self::names::Names;
 use self::traces::{Reading, Writing};
 use super::Function;
-use crate::json::write::{self, Sink};
-use crate::json::{read, words};
+use crate::json::read;
 use crate::{Call, Outcome, Result};
 
 super::returned!(Serialize);
@@ -32,22 +31,16 @@ pub fn run<'a, Old: Deserialize<'a> + Serialize, R: Returned, Shape>(
     call: &mut Call<'_>,
 ) -> Result<Outcome<Vec<u8>>> {
     let value: Old = read::from_slice(old, &mut ()).map_err(|error| error.in_lines_of(old))?;
-    let mut echo = Echo {
-        text: old,
-        at: 0,
-        names: Names::default(),
-    };
-    write::to_sink(&value, &mut echo)?;
-    let base = if echo.at == old.len() {
-        None
-    } else {
-        Some(Writing::of(&value, old.len(), echo.names)?)
+    let (is_echo, names) = echo::compare(&value, old)?;
+    let base = match is_echo {
+        true => None,
+        false => Some(Writing::of(&value, old.len(), names)?),
     };
     let outcome = function.call(value, call)?.into_outcome();
     outcome.and_then(|value| {
-        let new = Writing::of(&value, old.len() + old.len() / 8 + 32, echo.names)?;
+        let new = Writing::of(&value, old.len() + old.len() / 8 + 32, names)?;
         let new = match base {
-            None if new.has_awaited_names() || order::is_kept(old, &new.text) => new.text,
+            None if new.has_awaited_names || order::is_kept(old, &new.text) => new.text,
             base => merge_with_old::<Old>(old, base, &new)?,
         };
         Ok(if new == old {
@@ -68,56 +61,4 @@ fn merge_with_old<'a, Old: Deserialize<'a>>(
     read::from_slice::<Old>(old, &mut reading)?;
     let base = base.unwrap_or_else(|| Writing::exactly(old));
     merge::merge(old, &reading, &base, new)
-}
-
-/// Compares what is written with a text, and stores nothing.
-struct Echo<'a> {
-    text: &'a [u8],
-    /// Past the end after a difference.
-    at: usize,
-    names: Names,
-}
-
-impl Echo<'_> {
-    #[inline(always)]
-    fn advance(&mut self, len: usize, matches: impl FnOnce(&[u8]) -> bool) {
-        self.at = match self.text.get(self.at..).and_then(|rest| rest.get(..len)) {
-            Some(next) if matches(next) => self.at + len,
-            _ => usize::MAX,
-        };
-    }
-}
-
-impl Sink for Echo<'_> {
-    #[inline(always)]
-    fn put(&mut self, bytes: &[u8]) {
-        self.advance(bytes.len(), |next| words::equal(bytes, next));
-    }
-
-    #[inline(always)]
-    fn put_word(&mut self, word: u64, len: usize) {
-        self.advance(len, |next| words::load(next) == word);
-    }
-
-    /// A string that holds no escape in the text is compared as it stands.
-    #[inline(always)]
-    fn put_string(&mut self, text: &str) {
-        let rest = self.text.get(self.at..).unwrap_or_default();
-        match rest.get(..text.len() + 2) {
-            Some([b'"', inside @ .., b'"']) if words::equal_and_plain(text.as_bytes(), inside) => {
-                self.at += text.len() + 2;
-            }
-            _ => write::string(text, self),
-        }
-    }
-
-    #[inline(always)]
-    fn member(&mut self, name: &[u8], is_first: bool) {
-        self.names.add(name, is_first);
-    }
-
-    #[inline(always)]
-    fn offset(&self) -> usize {
-        self.at
-    }
 }
