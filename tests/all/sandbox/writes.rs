@@ -103,8 +103,8 @@ fn a_mark_is_shared_only_by_stores_that_it_covers() {
 }
 
 /// Around each size at which copying or marking changes its method.
-const LENGTHS: [u32; 22] = [
-    0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 18, 31, 32, 33, 127, 128, 129, 130, 257, 600,
+const LENGTHS: [u32; 25] = [
+    0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 18, 31, 32, 33, 63, 64, 65, 127, 128, 129, 130, 257, 600,
 ];
 
 /// Each bulk write to `$b`, with a constant length or with `$d`, and the length to give it.

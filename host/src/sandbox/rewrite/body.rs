@@ -76,45 +76,61 @@ pub fn tainting_wrapper(function: u32, parameters: u32) -> Result<Body, Unsuppor
 }
 
 /// `memory.copy` as a function. The instruction calls into the host, and most copies are short
-/// enough for two overlapping loads and stores.
+/// enough for a few loads and stores from each end.
 pub fn copy_function() -> Result<Body, Unsupported> {
     type Access = fn(MemArg) -> Instruction<'static>;
-    let sizes: [(i32, Access, Access); 5] = [
-        (16, Instruction::V128Load, Instruction::V128Store),
-        (8, Instruction::I64Load, Instruction::I64Store),
-        (4, Instruction::I32Load, Instruction::I32Store),
-        (2, Instruction::I32Load16U, Instruction::I32Store16),
-        (1, Instruction::I32Load8U, Instruction::I32Store8),
+    // How many bytes are copied from each end, in pieces of what width. The commonest come first.
+    let vectors = |size| {
+        (
+            size,
+            16,
+            Instruction::V128Load as Access,
+            Instruction::V128Store as Access,
+        )
+    };
+    let sizes: [(i32, u64, Access, Access); 7] = [
+        (8, 8, Instruction::I64Load, Instruction::I64Store),
+        (4, 4, Instruction::I32Load, Instruction::I32Store),
+        vectors(16),
+        (2, 2, Instruction::I32Load16U, Instruction::I32Store16),
+        (1, 1, Instruction::I32Load8U, Instruction::I32Store8),
+        vectors(32),
+        vectors(CARD_BYTES as i32 / 2),
     ];
     let (to, from, length) = (0, 1, 2);
-    let bytes = MemArg {
-        offset: 0,
+    let bytes = |offset| MemArg {
+        offset,
         align: 0,
         memory_index: GUEST_MEMORY,
     };
     let mut body = Body::new(3, Vec::new())?;
     let tail = body.length;
     body.code.instructions().block(BlockType::Empty);
-    for (size, load, store) in sizes {
+    for (size, width, load, store) in sizes {
         let mut code = body.code.instructions();
         code.local_get(length)
             .i32_const(size)
             .i32_sub()
             .local_tee(tail);
         code.i32_const(size).i32_le_u().if_(BlockType::Empty);
-        // Both loads come before either store, since the ranges may overlap.
-        code.local_get(to).local_get(from);
-        let mut code = body.code.instruction(&load(bytes)).instructions();
-        code.local_get(to).local_get(tail).i32_add();
-        code.local_get(from).local_get(tail).i32_add();
-        body.code
-            .instruction(&load(bytes))
-            .instruction(&store(bytes));
-        body.code
-            .instruction(&store(bytes))
-            .instructions()
-            .br(1)
-            .end();
+        // All loads come before any store, since the ranges may overlap.
+        let offsets = (0..size as u64).step_by(width as usize);
+        let pieces = [false, true].map(|at_tail| offsets.clone().map(move |at| (at_tail, at)));
+        let pieces: Vec<_> = pieces.into_iter().flatten().collect();
+        for &(at_tail, offset) in &pieces {
+            for base in [to, from] {
+                let mut code = body.code.instructions();
+                code.local_get(base);
+                if at_tail {
+                    code.local_get(tail).i32_add();
+                }
+            }
+            body.code.instruction(&load(bytes(offset)));
+        }
+        for &(_, offset) in pieces.iter().rev() {
+            body.code.instruction(&store(bytes(offset)));
+        }
+        body.code.instructions().br(1).end();
     }
     let mut code = body.code.instructions();
     code.local_get(to).local_get(from).local_get(length);
