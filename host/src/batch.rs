@@ -9,8 +9,11 @@ use crate::report::{Failure, FailureKind, Loss};
 use crate::sandbox::{Fault, append};
 
 /// A batch is full at this size, so that it stays in a core's cache.
-const FULL_BYTES: usize = 256 << 10;
+pub(crate) const FULL_BYTES: usize = 256 << 10;
 pub(crate) const FULL_RECORDS: usize = 1024;
+
+/// Records that need no entries cost so much less that a batch takes this many times as many.
+const EVEN_FACTOR: usize = 4;
 
 /// One record, as a store gives it and gets it back.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,7 +28,7 @@ pub struct Record<'a> {
     pub tag: u8,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Entry {
     body: (usize, usize),
     key_end: usize,
@@ -40,6 +43,8 @@ pub struct Batch {
     keys: String,
     addresses: Vec<u8>,
     entries: Vec<Entry>,
+    /// In place of entries, the size and count of records that are all alike and have no keys.
+    even: Option<(usize, usize)>,
     /// Records that cannot be handed to a step, in order.
     pub(crate) faults: Vec<(usize, Fault)>,
     /// The keys of places that hold no record.
@@ -57,6 +62,7 @@ impl Batch {
             keys: String::new(),
             addresses: Vec::new(),
             entries: Vec::new(),
+            even: None,
             faults: Vec::new(),
             skipped: Vec::new(),
             numbered_from: None,
@@ -70,6 +76,7 @@ impl Batch {
         self.keys.clear();
         self.addresses.clear();
         self.entries.clear();
+        self.even = None;
         self.faults.clear();
         self.skipped.clear();
     }
@@ -77,7 +84,7 @@ impl Batch {
     /// Whether the store should stop adding to it.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.entries.len() + self.skipped.len() >= self.capacity || self.size() >= FULL_BYTES
+        self.room() == 0 || self.size() >= FULL_BYTES
     }
 
     /// The size above which a record fails. A store need not load such a record: see
@@ -140,9 +147,22 @@ impl Batch {
         });
     }
 
+    /// Fills an empty batch with records of one size from the start of `bytes`, which holds at
+    /// least one. Returns how many it took.
+    pub(crate) fn fill_evenly(&mut self, size: usize, bytes: &[u8]) -> usize {
+        let count = (bytes.len() / size).min(self.capacity * EVEN_FACTOR);
+        self.bytes.extend_from_slice(&bytes[..count * size]);
+        self.even = Some((size, count));
+        count
+    }
+
     /// How many more records it will take.
+    #[inline]
     pub(crate) fn room(&self) -> usize {
-        self.capacity.saturating_sub(self.len())
+        match self.even {
+            Some(_) => 0,
+            None => (self.capacity).saturating_sub(self.entries.len() + self.skipped.len()),
+        }
     }
 
     pub(crate) fn key(&self, index: usize) -> Cow<'_, str> {
@@ -152,8 +172,9 @@ impl Batch {
         }
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+        self.even.map_or(self.entries.len(), |(_, count)| count)
     }
 
     /// Whether the store had nothing more to give.
@@ -166,9 +187,20 @@ impl Batch {
         self.bytes.len() + self.keys.len() + self.addresses.len()
     }
 
+    #[inline(always)]
+    fn entry(&self, index: usize) -> Entry {
+        match self.even {
+            Some((size, _)) => Entry {
+                body: (index * size, index * size + size),
+                ..Entry::default()
+            },
+            None => self.entries[index],
+        }
+    }
+
     #[inline]
     pub(crate) fn span(&self, index: usize) -> Range<usize> {
-        let (start, end) = self.entries[index].body;
+        let (start, end) = self.entry(index).body;
         start..end
     }
 
@@ -179,8 +211,8 @@ impl Batch {
 
     #[inline]
     pub(crate) fn record(&self, index: usize) -> Record<'_> {
-        let entry = self.entries[index];
-        let before = index.checked_sub(1).map(|before| self.entries[before]);
+        let entry = self.entry(index);
+        let before = index.checked_sub(1).map(|before| self.entry(before));
         let (key, address) = before.map_or((0, 0), |e| (e.key_end, e.address_end));
         Record {
             key: &self.keys[key..entry.key_end],
@@ -222,6 +254,8 @@ impl Outcomes {
         self.states.clear();
         self.states.resize(batch.len() - first, State::Unchanged);
         self.bodies.clear();
+        // Growing by doubling would copy the results twice over.
+        (self.bodies).reserve(batch.bytes.len().min(FULL_BYTES) * 3 / 2);
         self.failures.clear();
         self.losses.clear();
         self.compacted = 0;
@@ -249,7 +283,7 @@ impl Outcomes {
             body: (start, end),
             tag,
             ..
-        } = batch.entries[self.first + place];
+        } = batch.entry(self.first + place);
         if end - start == body.len() && batch.bytes[start..end] == *body {
             self.states[place] = State::Unchanged;
         } else {

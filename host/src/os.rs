@@ -126,6 +126,49 @@ pub fn sync_file_system(folder: &Dir) -> Option<io::Result<()>> {
     None
 }
 
+/// A file that starts on its way to the disk while it is written, so that its sync has little left
+/// to wait for.
+pub struct WrittenEarly {
+    file: File,
+    waiting: usize,
+}
+
+impl WrittenEarly {
+    const MOST_WAITING_BYTES: usize = 8 << 20;
+
+    pub fn new(file: File) -> Self {
+        Self { file, waiting: 0 }
+    }
+}
+
+impl io::Write for WrittenEarly {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let size = self.file.write(bytes)?;
+        self.waiting += size;
+        if self.waiting >= Self::MOST_WAITING_BYTES {
+            self.waiting = 0;
+            start_writeback(&self.file);
+        }
+        Ok(size)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// Only a hint. It waits for no result, so an error of the disk's is left for the sync to report.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn start_writeback(file: &File) {
+    let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
+    // SAFETY: the descriptor stays open while `file` is borrowed, and the rest are integers.
+    unsafe { libc::sync_file_range(descriptor, 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_writeback(_: &File) {}
+
 /// Whether entries can be added to and removed from the folder.
 pub fn check_writable(root: &Dir, folder: &Path) -> io::Result<()> {
     let folder = root.open_dir(Path::new(".").join(folder))?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, FULL_RECORDS};
 use crate::course::Course;
 use crate::error::{Error, Result};
 use crate::locate::Versioning;
@@ -26,24 +26,49 @@ pub struct Survey {
 }
 
 pub fn survey(migrator: &Migrator, store: &mut dyn Store, course: &Course) -> Result<Survey> {
-    let versioning = store.versioning().cloned();
-    let mut total = Survey::default();
-    if versioning.is_none()
-        && let Some(extent) = store.extent()?
-    {
-        (total.all, total.due) = (extent, extent);
-        return Ok(total);
-    }
+    let Some(versioning) = store.versioning().cloned() else {
+        let all = measure(migrator, store)?;
+        return Ok(Survey {
+            all,
+            due: all,
+            ..Survey::default()
+        });
+    };
+    let total = Survey::default();
     let mut ends = Adder { store, total };
     migrator.pipeline().run(&mut ends, || {
         |batch: Batch, deliver: Deliver<Survey>| {
-            let _ = deliver(Ok(count(&batch, versioning.as_ref(), course)));
+            let _ = deliver(Ok(count(&batch, &versioning, course)));
         }
     })?;
     Ok(ends.total)
 }
 
-fn count(batch: &Batch, versioning: Option<&Versioning>, course: &Course) -> Survey {
+/// With no versions to read, there is no work to share out, and one batch can stay in the cache.
+fn measure(migrator: &Migrator, store: &mut dyn Store) -> Result<Extent> {
+    if let Some(extent) = store.extent()? {
+        return Ok(extent);
+    }
+    let pipeline = migrator.pipeline();
+    let mut batch = Batch::new(FULL_RECORDS, pipeline.record_bytes);
+    let mut extent = Extent::default();
+    loop {
+        pipeline.cancellation.check()?;
+        batch.clear();
+        store.read(&mut batch)?;
+        if batch.is_end() {
+            return Ok(extent);
+        }
+        extent += Extent {
+            records: batch.len() as u64,
+            bytes: (0..batch.len())
+                .map(|index| batch.span(index).len() as u64)
+                .sum(),
+        };
+    }
+}
+
+fn count(batch: &Batch, versioning: &Versioning, course: &Course) -> Survey {
     let mut survey = Survey::default();
     let mut sites = Vec::new();
     for index in 0..batch.len() {
@@ -54,15 +79,13 @@ fn count(batch: &Batch, versioning: Option<&Versioning>, course: &Course) -> Sur
         };
         survey.all += one;
         sites.clear();
-        if versioning.is_some_and(|versioning| versioning.sites(body, course, &mut sites).is_err())
-        {
+        if versioning.sites(body, course, &mut sites).is_err() {
             survey.unreadable += 1;
             continue;
         }
-        if versioning.is_none()
-            || sites
-                .iter()
-                .any(|site| site.version != course.routes[site.route].target)
+        if sites
+            .iter()
+            .any(|site| site.version != course.routes[site.route].target)
         {
             survey.due += one;
         }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read};
+use std::mem;
 
-use crate::batch::{Batch, Changes, Record};
+use crate::batch::{Batch, Changes, FULL_BYTES, Record, State};
 use crate::locate::Header;
 use crate::sandbox::append;
 use crate::text::Count;
@@ -28,8 +29,13 @@ pub struct FixedReader<R> {
 
 impl<R: Read> FixedReader<R> {
     pub fn new(input: R, sizes: Sizes) -> Self {
+        // No record need straddle two reads.
+        let capacity = match sizes {
+            Sizes::All(size @ ..=FULL_BYTES) => FULL_BYTES - FULL_BYTES % size,
+            _ => FULL_BYTES,
+        };
         Self {
-            input: BufReader::with_capacity(256 << 10, input),
+            input: BufReader::with_capacity(capacity, input),
             sizes,
             records: 0,
             offset: 0,
@@ -43,16 +49,11 @@ impl<R: Read> FixedReader<R> {
             let start = batch.bytes.len();
             // Most records lie whole in the buffer, and are taken many at a time.
             if let Sizes::All(size) = self.sizes
-                && size <= batch.record_limit()
-                && let count @ 1.. = (self.input.buffer().len() / size).min(batch.room())
+                && size <= batch.record_limit().min(self.input.buffer().len())
+                && batch.len() == 0
             {
-                batch
-                    .bytes
-                    .extend_from_slice(&self.input.buffer()[..count * size]);
+                let count = batch.fill_evenly(size, self.input.buffer());
                 self.input.consume(count * size);
-                (0..count).for_each(|n| {
-                    batch.push_in_place(Record::default(), start + n * size..start + (n + 1) * size)
-                });
                 self.records += count as u64;
             } else if let Err(cause) = self.read_one(batch)? {
                 batch.bytes.truncate(start);
@@ -109,7 +110,21 @@ impl<R: Read> FixedReader<R> {
 
 /// Appends the records as they are to be.
 pub fn render(changes: &Changes, out: &mut Vec<u8>) {
-    let places = 0..changes.outcomes.states.len();
-    (places.filter_map(|place| changes.outcomes.body(&changes.batch, place)))
-        .for_each(|body| append(out, body));
+    let Changes { batch, outcomes } = changes;
+    // Results that follow each other in their arena are copied at once.
+    let mut run = 0..0;
+    for (place, state) in outcomes.states.iter().enumerate() {
+        match *state {
+            State::Replaced { start, end, .. } if start == run.end => run.end = end,
+            State::Replaced { start, end, .. } => {
+                append(out, &outcomes.bodies[mem::replace(&mut run, start..end)]);
+            }
+            _ => {
+                append(out, &outcomes.bodies[run.start..run.end]);
+                run.start = run.end;
+                append(out, outcomes.body(batch, place).unwrap_or_default());
+            }
+        }
+    }
+    append(out, &outcomes.bodies[run]);
 }

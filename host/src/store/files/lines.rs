@@ -1,64 +1,97 @@
 //! JSON Lines as records, keeping all that lies between them.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 
-use crate::batch::{Batch, Change, Changes, Record};
+use crate::batch::{Batch, Changes, FULL_BYTES, Record, State};
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+const KEY_PREFIX: &str = "line ";
 
 pub struct LineReader<R> {
     pub input: BufReader<R>,
     line: u64,
     key: String,
+    /// Where in the batch the lines end that have just been appended.
+    ends: Vec<usize>,
 }
 
 impl<R: Read> LineReader<R> {
     pub fn new(input: R) -> Self {
         Self {
-            input: BufReader::with_capacity(256 << 10, input),
+            input: BufReader::with_capacity(FULL_BYTES, input),
             line: 0,
-            key: String::new(),
+            key: KEY_PREFIX.to_owned(),
+            ends: Vec::new(),
         }
     }
 
     /// Line ends, blank lines and a byte order mark go into the arena between the records.
     pub fn read(&mut self, batch: &mut Batch) -> io::Result<()> {
         let longest = batch.record_limit() + BYTE_ORDER_MARK.len() + "\r\n".len();
+        batch.bytes.reserve(FULL_BYTES);
         while !batch.is_full() {
-            let line_start = batch.bytes.len();
-            let whole = self.append_line(&mut batch.bytes, longest)?;
-            let line = &batch.bytes[line_start..];
-            if line.is_empty() {
-                break;
+            let mut start = batch.bytes.len();
+            let mut whole = true;
+            self.append_short_lines(batch);
+            if self.ends.is_empty() {
+                whole = self.append_line(&mut batch.bytes, longest)?;
+                if batch.bytes.len() == start {
+                    break;
+                }
+                self.ends.push(batch.bytes.len());
             }
-            if self.line == 0
-                && let Some(cause) = wrongly_saved(line)
-            {
-                return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+            for index in 0..self.ends.len() {
+                self.push_line(batch, start..self.ends[index], whole)?;
+                start = self.ends[index];
             }
-            self.line += 1;
-            // A mark can begin any line of files that were joined end to end.
-            let content = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-            let start = batch.bytes.len() - content.len();
-            let body = content.strip_suffix(b"\n").unwrap_or(content);
-            let body = body.strip_suffix(b"\r").unwrap_or(body);
-            if whole && body.trim_ascii_start().is_empty() {
-                continue;
-            }
+        }
+        Ok(())
+    }
 
-            self.key.clear();
-            self.key.push_str("line ");
-            self.key.push_str(itoa::Buffer::new().format(self.line));
-            if !whole || body.len() > batch.record_limit() {
-                batch.bytes.truncate(line_start);
-                batch.push_too_large(&self.key);
-            } else {
-                let record = Record {
-                    key: &self.key,
-                    ..Record::default()
-                };
-                batch.push_in_place(record, start..start + body.len());
-            }
+    /// Appends, with one copy, lines that have been read already and cannot be too large.
+    fn append_short_lines(&mut self, batch: &mut Batch) {
+        let buffer = self.input.buffer();
+        let room = (FULL_BYTES - batch.size()).min(batch.record_limit());
+        let breaks = memchr::memchr_iter(b'\n', &buffer[..room.min(buffer.len())]);
+        let start = batch.bytes.len();
+        self.ends.clear();
+        (self.ends).extend(breaks.take(batch.room()).map(|at| start + at + 1));
+        let size = self.ends.last().map_or(0, |end| end - start);
+        batch.bytes.extend_from_slice(&buffer[..size]);
+        self.input.consume(size);
+    }
+
+    /// Makes a record of a line in the arena. One that is too large must be the last there.
+    fn push_line(&mut self, batch: &mut Batch, span: Range<usize>, whole: bool) -> io::Result<()> {
+        let line = &batch.bytes[span.clone()];
+        if self.line == 0
+            && let Some(cause) = wrongly_saved(line)
+        {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+        }
+        self.line += 1;
+        // A mark can begin any line of files that were joined end to end.
+        let content = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+        let start = span.end - content.len();
+        let body = content.strip_suffix(b"\n").unwrap_or(content);
+        let body = body.strip_suffix(b"\r").unwrap_or(body);
+        if whole && body.trim_ascii_start().is_empty() {
+            return Ok(());
+        }
+
+        self.key.truncate(KEY_PREFIX.len());
+        self.key.push_str(itoa::Buffer::new().format(self.line));
+        if !whole || body.len() > batch.record_limit() {
+            batch.bytes.truncate(span.start);
+            batch.push_too_large(&self.key);
+        } else {
+            let record = Record {
+                key: &self.key,
+                ..Record::default()
+            };
+            batch.push_in_place(record, start..start + body.len());
         }
         Ok(())
     }
@@ -107,22 +140,27 @@ pub fn render(changes: &Changes, until: usize, out: &mut Vec<u8>) {
             _ => 0,
         }
     };
-    let mut copied = first.checked_sub(1).map_or(0, line_end);
-    let mut end = copied;
-    for ((_, change), index) in changes.iter().take(until).zip(first..) {
-        end = line_end(index);
-        if change != Change::Keep {
-            let old = batch.span(index);
-            out.extend_from_slice(&bytes[copied..old.start]);
-            copied = end;
-            if let Change::Replace { body, .. } = change {
-                out.extend_from_slice(body);
-                copied = old.end;
-            }
+    let end_before = |index: usize| index.checked_sub(1).map_or(0, line_end);
+    let mut copied = end_before(first);
+    let states = &changes.outcomes.states;
+    let states = &states[..until.min(states.len())];
+    for (state, index) in states.iter().zip(first..) {
+        let old = batch.span(index);
+        let (new, resume) = match *state {
+            State::Unchanged | State::Failed => continue,
+            State::Replaced { start, end, .. } => (&changes.outcomes.bodies[start..end], old.end),
+            State::Dropped => (&[][..], line_end(index)),
+        };
+        match bytes[copied..old.start] {
+            [line_break] => out.push(line_break),
+            ref between => out.extend_from_slice(between),
         }
+        out.extend_from_slice(new);
+        copied = resume;
     }
-    if first + until.min(changes.outcomes.states.len()) == batch.len() {
-        end = bytes.len();
-    }
+    let end = match first + states.len() {
+        next if next == batch.len() => bytes.len(),
+        next => end_before(next),
+    };
     out.extend_from_slice(&bytes[copied..end]);
 }

@@ -48,7 +48,7 @@ impl Staging {
         };
         let file = os::create_private_file(folder, staged_name(self.entries.len()))?;
         os::copy_attributes(like, &file)?;
-        Ok(Marking::new(Box::new(file)))
+        Ok(Marking::new(Box::new(os::WrittenEarly::new(file))))
     }
 
     pub fn add(&mut self, path: &Path, old: Option<Mark>, new: Option<Mark>) {
