@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::limits::Bytes;
 use crate::report::{Failure, FailureKind, Loss};
+use crate::resolve::StepId;
 use crate::sandbox::{Fault, append};
 
 /// A batch is full at this size, so that it stays in a core's cache.
@@ -241,6 +242,10 @@ pub(crate) struct Outcomes {
     /// With each record's place in `states`, in that order.
     pub failures: Vec<(usize, Failure)>,
     pub losses: Vec<(usize, Loss)>,
+    /// The steps whose idempotency check held, with the record's place.
+    pub skips: Vec<(usize, StepId)>,
+    /// The steps that are for only some files, and met one.
+    pub matched: Vec<StepId>,
     /// The size of `bodies` when it last held nothing stale.
     compacted: usize,
     /// The highest generation in each record, for a store that keeps claims.
@@ -258,6 +263,8 @@ impl Outcomes {
         (self.bodies).reserve(batch.bytes.len().min(FULL_BYTES) * 3 / 2);
         self.failures.clear();
         self.losses.clear();
+        self.skips.clear();
+        self.matched.clear();
         self.compacted = 0;
     }
 
@@ -303,6 +310,7 @@ impl Outcomes {
     pub fn put_in_order(&mut self) {
         let states = &self.states;
         self.failures.retain(|(place, _)| *place < states.len());
+        self.skips.retain(|(place, _)| *place < states.len());
         self.failures.sort_by_key(|(place, _)| *place);
         (self.losses).retain(|(place, _)| states.get(*place).is_some_and(|s| *s != State::Failed));
         self.losses.sort_by_key(|(place, _)| *place);

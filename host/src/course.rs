@@ -1,6 +1,7 @@
 //! The domains that one store's records hold, and where each is to go.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::str::FromStr;
 
 use crate::engine::Origin;
@@ -12,7 +13,7 @@ use crate::route::Route;
 use crate::version::Version;
 
 /// A version for one domain, written `DOMAIN=VERSION`, or just `VERSION` for a store's own.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct DomainVersion {
     /// The domain.
     pub domain: Option<String>,
@@ -32,6 +33,13 @@ impl FromStr for DomainVersion {
     }
 }
 
+impl fmt::Display for DomainVersion {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        (self.domain.iter()).try_for_each(|domain| write!(f, "{domain}="))?;
+        self.version.fmt(f)
+    }
+}
+
 /// Which way to go, and how far. Later targets override earlier ones.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Aim {
@@ -40,7 +48,7 @@ pub(crate) struct Aim {
 }
 
 impl Aim {
-    fn target(&self, domain: Option<&str>) -> Option<&Version> {
+    pub fn target(&self, domain: Option<&str>) -> Option<&Version> {
         let mut targets = self.targets.iter().rev();
         targets.find_map(|target| (target.domain.as_deref() == domain).then_some(&target.version))
     }
@@ -67,28 +75,41 @@ impl Reach {
 pub(crate) struct Course {
     /// In the order of their domains' names; at least one.
     pub routes: Vec<Route>,
-    /// The store's own domain. With tags, where it has none, the one that goes highest.
+    own: Vec<usize>,
+    /// The first of the store's own domains. With tags, where it has none, the one that goes highest.
     pub root: usize,
     pub direction: Direction,
 }
 
 impl Course {
-    pub fn new(registry: &Registry, domain: &str, reach: Reach, aim: &Aim) -> Result<Self> {
-        let own = (reach != Reach::All).then_some(domain);
-        let route = |name: &str| route(registry.domain(name)?, own == Some(name), aim);
-        let routes = names(registry, domain, reach)?.into_iter().map(route);
+    /// `domains` are the store's own, in the order that they go up.
+    pub fn new(registry: &Registry, domains: &[&str], reach: Reach, aim: &Aim) -> Result<Self> {
+        let is_own = |name: &str| reach != Reach::All && domains.contains(&name);
+        let route = |name: &str| route(registry.domain(name)?, is_own(name), aim);
+        let routes = names(registry, domains, reach)?.into_iter().map(route);
         let routes = routes.collect::<Result<Vec<_>>>()?;
-        let rank = |place: &usize| {
-            (
-                own == Some(&routes[*place].domain.name),
-                &routes[*place].target,
-            )
-        };
+        let place = |name: &&str| routes.iter().position(|route| route.domain.name == *name);
+        let mut own: Vec<_> = domains
+            .iter()
+            .filter(|name| is_own(name))
+            .filter_map(place)
+            .collect();
+        let highest = || (0..routes.len()).max_by_key(|&place| &routes[place].target);
+        let root = own.first().copied().or_else(highest);
+        if aim.direction == Direction::Down {
+            own.reverse();
+        }
         Ok(Self {
-            root: ((0..routes.len()).max_by_key(rank)).ok_or_else(|| registry.unknown(domain))?,
+            root: root.ok_or_else(|| registry.unknown(&domains.concat()))?,
+            own,
             routes,
             direction: aim.direction,
         })
+    }
+
+    /// The store's own domains, in the order that they go.
+    pub fn own(&self) -> impl Iterator<Item = &Route> {
+        self.own.iter().map(|&place| &self.routes[place])
     }
 
     pub fn root(&self) -> &Route {
@@ -125,7 +146,7 @@ impl Course {
     }
 }
 
-fn names<'a>(registry: &'a Registry, own: &'a str, reach: Reach) -> Result<BTreeSet<&'a str>> {
+fn names<'a>(registry: &'a Registry, own: &[&'a str], reach: Reach) -> Result<BTreeSet<&'a str>> {
     if reach == Reach::All {
         let domains = registry
             .domains
@@ -133,7 +154,7 @@ fn names<'a>(registry: &'a Registry, own: &'a str, reach: Reach) -> Result<BTree
             .filter(|domain| domain.current.is_generation());
         return Ok(domains.map(|domain| domain.name.as_str()).collect());
     }
-    let (mut names, mut queue) = (BTreeSet::new(), vec![own]);
+    let (mut names, mut queue) = (BTreeSet::new(), own.to_vec());
     while let Some(name) = queue.pop() {
         if names.insert(name) && reach == Reach::Nested {
             queue.extend(

@@ -4,7 +4,9 @@ use std::fmt::{self, Display};
 
 use serde::{Serialize, Serializer};
 
-use crate::report::{Conflicts, Report};
+use crate::history::Diagnosis;
+use crate::plan::Infeasible;
+use crate::report::{Conflicts, Report, Suspect};
 use crate::text::{Count, Printable, list};
 use crate::version::Version;
 
@@ -48,6 +50,8 @@ pub enum ErrorKind {
         reachable: Vec<Version>,
         gap: [Version; 2],
     },
+    /// The targets together break the plugins' `requires` or `incompatible` rules.
+    Infeasible(Infeasible),
     /// The store has records, and nothing says which version they are in.
     NoStamp,
     /// Triggers with these names would fire, and nothing says whether they should.
@@ -66,8 +70,20 @@ pub enum ErrorKind {
     /// A step deleted the record given to [`Migrator::upcast`](crate::Migrator::upcast).
     Dropped,
     /// The migrated data did not pass the store's `verify` or `verify_sql`. `output` is the end
-    /// of what the command printed, or the first rows that the query returned.
-    Verification { problem: String, output: String },
+    /// of what the command printed, or the first rows that the query returned. `suspects` are
+    /// the steps that needed the stitcher or, if none did, all steps.
+    Verification {
+        problem: String,
+        output: String,
+        suspects: Vec<Suspect>,
+    },
+    /// A step that acts on the store as a whole, the `suspect`, had a `problem`. `output` is the
+    /// end of what the stitcher printed.
+    StepFailed {
+        suspect: Suspect,
+        problem: String,
+        output: String,
+    },
     /// A file or database could not be read or written.
     Storage(String),
     /// The operation was cancelled.
@@ -100,11 +116,42 @@ impl Error {
                 | Duplicate { .. }
                 | Newer { .. }
                 | NoPath { .. }
+                | Infeasible(_)
                 | NoStamp
                 | UndecidedTriggers(_)
                 | Conflicts(_)
                 | Refused(_)
         )
+    }
+
+    /// The steps that it points to, and what a command printed.
+    pub fn diagnosis(&self) -> Option<Diagnosis> {
+        let (suspects, output) = match self.kind().clone() {
+            ErrorKind::Verification {
+                suspects, output, ..
+            } => (suspects, output),
+            ErrorKind::StepFailed {
+                suspect, output, ..
+            } => (vec![suspect], output),
+            ErrorKind::RecordsFailed(report) => {
+                let first = report
+                    .stores
+                    .into_iter()
+                    .flat_map(|store| store.failures)
+                    .next()?;
+                let (step, remedy) = (first.step?, first.remedy);
+                (vec![Suspect { step, remedy }], String::new())
+            }
+            _ => return None,
+        };
+        Some(Diagnosis { suspects, output })
+    }
+
+    pub(crate) fn suspecting(mut self, steps: &[Suspect]) -> Self {
+        if let ErrorKind::Verification { suspects, .. } = &mut self.0.kind {
+            *suspects = steps.to_vec();
+        }
+        self
     }
 
     /// Whether it is only that a version cannot reach the target.
@@ -144,10 +191,16 @@ impl Error {
             ErrorKind::Usage(message)
             | ErrorKind::Refused(message)
             | ErrorKind::Storage(message) => message.clone(),
-            ErrorKind::Verification { problem, output } => match output.lines().last() {
-                Some(line) => format!("{problem}: {line}"),
-                None => problem.clone(),
-            },
+            ErrorKind::Verification {
+                problem, output, ..
+            } => with_last_line(problem, output),
+            ErrorKind::StepFailed {
+                suspect,
+                problem,
+                output,
+            } => {
+                format!("step {}: {}", suspect.step, with_last_line(problem, output))
+            }
             ErrorKind::Plugin { plugin, problem } => format!("plugin {plugin}: {problem}"),
             ErrorKind::Duplicate {
                 step,
@@ -175,6 +228,24 @@ impl Error {
                 format!(
                     "no steps take `{domain}` from version {from} to {target}: there is a gap \
                      from {before} to {after}; add a plugin with that step{other}"
+                )
+            }
+            ErrorKind::Infeasible(infeasible) => {
+                let remedy = match infeasible.flags().next() {
+                    Some(flags) => format!("the nearest that would work is `{flags}`"),
+                    None => {
+                        "no other that can be reached would work either, so add the missing steps"
+                            .into()
+                    }
+                };
+                let broken: Vec<_> = infeasible
+                    .broken
+                    .iter()
+                    .map(|rule| rule.to_string())
+                    .collect();
+                format!(
+                    "the set of targets is refused: {}; {remedy}",
+                    broken.join("; ")
                 )
             }
             ErrorKind::NoStamp => format!(
@@ -223,6 +294,13 @@ impl Error {
                 list(committed)
             ),
         }
+    }
+}
+
+fn with_last_line(problem: &str, output: &str) -> String {
+    match output.lines().last() {
+        Some(line) => format!("{problem}: {line}"),
+        None => problem.to_owned(),
     }
 }
 

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::report::Counts;
+use crate::report::{Counts, Suspect};
 use crate::version::Version;
 
 /// The format of stamps, history entries, journals and originals.
@@ -22,15 +22,30 @@ pub struct Stamp {
     pub domain: String,
     /// Their version.
     pub version: Version,
+    /// The further domains of a folder that has several.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    others: Versions,
 }
 
+/// A version for each of some domains.
+pub(crate) type Versions = BTreeMap<String, Version>;
+
 impl Stamp {
-    pub(crate) fn new(domain: &str, version: &Version) -> Self {
-        Self {
+    pub(crate) fn of(mut versions: Versions) -> Option<Self> {
+        let (domain, version) = versions.pop_first()?;
+        Some(Self {
             format: FORMAT,
-            domain: domain.to_owned(),
-            version: version.clone(),
-        }
+            domain,
+            version,
+            others: versions,
+        })
+    }
+
+    /// The version of each domain that it speaks for.
+    pub fn versions(&self) -> BTreeMap<String, Version> {
+        let mut versions = self.others.clone();
+        versions.insert(self.domain.clone(), self.version.clone());
+        versions
     }
 
     /// The form in which to store it.
@@ -59,6 +74,13 @@ pub struct Attempt {
     pub action: Action,
     /// Why it failed. Absent if it succeeded.
     pub failure: Option<String>,
+    /// What else is known of the failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Diagnosis>,
+    /// For a folder with several domains, what became of each. The next three members are then
+    /// those of the first that moved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub domains: Vec<DomainMove>,
     /// The domain of the records.
     pub domain: String,
     /// The versions that the records were in.
@@ -82,6 +104,28 @@ pub struct Attempt {
     /// Present if it committed a few records at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) batches: Option<Batches>,
+}
+
+/// One of the domains of an [`Attempt`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DomainMove {
+    /// The domain.
+    pub domain: String,
+    /// Its version before, if that was known.
+    pub from: Option<Version>,
+    /// Its version after.
+    pub to: Version,
+}
+
+/// What a failure points to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// The step that failed or, if a check of the whole did, those that may be at fault.
+    pub suspects: Vec<Suspect>,
+    /// The end of what a command printed.
+    pub output: String,
 }
 
 /// How far a run has got that commits a few records at a time.
@@ -129,6 +173,8 @@ impl RunId {
             at: self.at.clone(),
             action,
             failure: None,
+            diagnosis: None,
+            domains: Vec::new(),
             domain: domain.to_owned(),
             from: Vec::new(),
             to: Vec::new(),
@@ -168,6 +214,43 @@ impl Attempt {
             Some(_) => format!("{}-{commit}", self.stem()),
             None => self.stem(),
         })
+    }
+
+    /// Says between which versions it takes a stamped store. `order` has the store's domains.
+    pub(crate) fn set_moves(&mut self, order: &[String], from: &Versions, to: &Versions) {
+        let moves = order.iter().filter_map(|domain| {
+            Some(DomainMove {
+                from: from.get(domain).cloned(),
+                to: to.get(domain)?.clone(),
+                domain: domain.clone(),
+            })
+        });
+        self.domains = moves.collect();
+        let mut moved = self
+            .domains
+            .iter()
+            .filter(|one| one.from.as_ref() != Some(&one.to));
+        if let Some(DomainMove { domain, from, to }) =
+            moved.next().or(self.domains.first()).cloned()
+        {
+            (self.domain, self.from, self.to) = (domain, Vec::from_iter(from), vec![to]);
+        }
+        self.domains.retain(|_| order.len() > 1);
+    }
+
+    /// For a stamped store, the version of each domain before it and after it.
+    pub(crate) fn moves(&self) -> [Versions; 2] {
+        let side = |own: &[Version], of_one: fn(&DomainMove) -> Option<&Version>| {
+            let own = own
+                .iter()
+                .map(|version| (self.domain.clone(), version.clone()));
+            let each = |one: &DomainMove| Some((one.domain.clone(), of_one(one)?.clone()));
+            own.chain(self.domains.iter().filter_map(each)).collect()
+        };
+        [
+            side(&self.from, |one| one.from.as_ref()),
+            side(&self.to, |one| Some(&one.to)),
+        ]
     }
 
     /// The same attempt, as one that changed nothing.

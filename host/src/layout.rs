@@ -11,6 +11,7 @@ use crate::limits::LARGEST_RECORD;
 use crate::text::parse_hex;
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "WrittenLayout")]
 pub struct Layout {
     pub size: usize,
@@ -18,6 +19,7 @@ pub struct Layout {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct WrittenLayout {
     size: usize,
@@ -25,10 +27,13 @@ struct WrittenLayout {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Field {
     name: String,
+    /// `bool`, an integer or float such as `u16` or `f32`, or `bytes(N)`.
     #[serde(rename = "type")]
+    #[cfg_attr(test, schemars(with = "String"))]
     ty: Type,
     offset: usize,
     default: Option<Value>,

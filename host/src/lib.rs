@@ -28,12 +28,14 @@
 mod batch;
 mod cancel;
 mod course;
+mod declared;
 mod derive;
 mod edit;
 mod engine;
 mod error;
 mod history;
 mod layout;
+mod legs;
 mod limits;
 mod locate;
 mod manifest;
@@ -54,6 +56,7 @@ mod run;
 mod sandbox;
 mod sanity;
 mod schema;
+mod stamped;
 pub mod store;
 mod survey;
 mod text;
@@ -64,22 +67,25 @@ pub use crate::cancel::Cancellation;
 pub use crate::course::DomainVersion;
 pub use crate::engine::Origin;
 pub use crate::error::{Error, ErrorKind, Result};
-pub use crate::history::{Action, Attempt};
+pub use crate::history::{Action, Attempt, Diagnosis, DomainMove};
 pub use crate::layout::{FieldChange, LayoutClass};
 pub use crate::limits::{Bytes, Limits};
 pub use crate::locate::Versioning;
+pub use crate::manifest::StepType;
 pub use crate::migrator::{Migrator, MigratorBuilder, PluginInfo};
-pub use crate::plan::{Plan, PlannedHop, StepInfo, StorePlan, VersionPlan};
+pub use crate::plan::{
+    BrokenRule, Infeasible, Plan, PlannedHop, StepInfo, Stitching, StorePlan, VersionPlan,
+};
 pub use crate::progress::Progress;
 pub use crate::project::{Project, Request};
 pub use crate::report::{
     Conflicts, Counts, Failure, FailureKind, Loss, LossCount, Report, RolledBack, Sample,
-    StoreReport,
+    StepReport, StoreReport, Suspect,
 };
 pub use crate::run::retention::Pruned;
 pub use crate::run::{Job, Mode};
 pub use crate::sandbox::Isolation;
-pub use crate::store::files::{FileStore, MinGeneration, Selection};
+pub use crate::store::files::{FileStore, MinGeneration, Selection, StampFile};
 #[cfg(feature = "sqlite")]
 pub use crate::store::sqlite::{SqliteStore, TriggerChoice};
 pub use crate::text::{Count, Printable};

@@ -16,13 +16,15 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::history::encode;
 use crate::limits::Limits;
+use crate::manifest::Carrier;
 use crate::pipeline::Pipeline;
 use crate::plan::StepInfo;
-use crate::plugin::{Compiler, Source};
+use crate::plugin::{Compiler, Plugin, Source};
 use crate::progress::{Observer, Progress};
 use crate::registry::Registry;
 use crate::report::Report;
 use crate::resolve::StepId;
+use crate::route::Runners;
 use crate::run::{Job, Mode};
 use crate::sandbox::binary::CONTRACT;
 use crate::sandbox::{Cache, Isolation, Settings};
@@ -40,6 +42,7 @@ pub struct Migrator {
     courses: BTreeMap<String, [OnceLock<Result<Course>>; 2]>,
     tagged: OnceLock<Result<Course>>,
     jobs: Option<NonZero<usize>>,
+    pub(crate) notes: Vec<String>,
     /// Warm instances and buffers, for whichever thread comes next.
     idle: Mutex<Vec<Bench>>,
 }
@@ -52,6 +55,7 @@ pub struct MigratorBuilder {
     paths: Vec<PathBuf>,
     embedded: Vec<(String, Cow<'static, [u8]>)>,
     parameters: BTreeMap<String, Value>,
+    notes: Vec<String>,
     limits: Limits,
     jobs: Option<NonZero<usize>>,
     cache: Option<PathBuf>,
@@ -74,8 +78,8 @@ pub struct PluginInfo {
     pub bytes: usize,
     /// Its BLAKE3 hash.
     pub hash: String,
-    /// How its records are kept apart.
-    pub sandbox: Isolation,
+    /// How its records are kept apart. A `.json` plugin has no code to run.
+    pub sandbox: Option<Isolation>,
     /// The domains that it speaks of, each with its default target.
     pub domains: BTreeMap<String, Version>,
     /// Its steps, in the manifest's order.
@@ -83,7 +87,7 @@ pub struct PluginInfo {
 }
 
 impl MigratorBuilder {
-    /// Adds a `.wasm` file, or all of those in a folder.
+    /// Adds a `.wasm` component or a `.json` manifest, or all of those in a folder.
     pub fn plugins(mut self, path: impl Into<PathBuf>) -> Self {
         self.paths.push(path.into());
         self
@@ -121,6 +125,12 @@ impl MigratorBuilder {
             }
         };
         Ok(self.parameter(name, value))
+    }
+
+    /// Adds a note to each task that a store's stitcher command gets.
+    pub fn note(mut self, note: &str) -> Self {
+        self.notes.push(note.to_owned());
+        self
     }
 
     /// Sets the limits on each record.
@@ -185,6 +195,7 @@ impl MigratorBuilder {
             tagged: OnceLock::new(),
             registry: Arc::new(registry),
             jobs: self.jobs,
+            notes: self.notes,
             idle: Mutex::default(),
         })
     }
@@ -197,6 +208,7 @@ impl Migrator {
             paths: Vec::new(),
             embedded: Vec::new(),
             parameters: BTreeMap::new(),
+            notes: Vec::new(),
             limits: Limits::default(),
             jobs: None,
             cache: Cache::default_folder(),
@@ -229,17 +241,27 @@ impl Migrator {
 
     /// Compiles every plugin, and runs every step on its examples.
     pub fn check(&self) -> Result<()> {
-        (0..self.registry.plugins.len()).try_for_each(|plugin| {
-            let mut runner = self.registry.runner(plugin)?;
-            (self.steps_of(plugin))
-                .try_for_each(|step| sanity::check(&self.registry, step, &mut runner))
-        })
+        let mut runners = Runners::new(&self.registry);
+        for (place, plugin) in self.registry.plugins.iter().enumerate() {
+            self.isolation(plugin)?;
+            (self.steps_of(place)).try_for_each(|step| sanity::check(step, &mut runners))?;
+        }
+        Ok(())
+    }
+
+    /// Compiles a plugin, if it has code.
+    fn isolation(&self, plugin: &Plugin) -> Result<Option<Isolation>> {
+        let program = (plugin.source.carrier() == Carrier::Component)
+            .then(|| plugin.program(&self.registry.compiler));
+        Ok(program
+            .transpose()?
+            .map(|program| program.isolation.clone()))
     }
 
     /// Describes every plugin. This compiles them.
     pub fn inspect(&self) -> Result<Vec<PluginInfo>> {
         let registry = &self.registry;
-        let describe = |(place, plugin): (usize, &crate::plugin::Plugin)| {
+        let describe = |(place, plugin): (usize, &Plugin)| {
             let manifest = &plugin.manifest;
             let names =
                 (manifest.domains.keys()).chain(manifest.steps().iter().map(|step| &step.domain));
@@ -251,7 +273,7 @@ impl Migrator {
                 version: manifest.version.clone(),
                 bytes: plugin.source.bytes.len(),
                 hash: plugin.source.hash().to_string(),
-                sandbox: plugin.program(&registry.compiler)?.isolation.clone(),
+                sandbox: self.isolation(plugin)?,
                 domains: names.filter_map(current).collect(),
                 steps: self
                     .steps_of(place)
@@ -286,7 +308,7 @@ impl Migrator {
             (_, None) => return Err(self.registry.unknown(domain)),
         };
         let course =
-            course.get_or_init(|| Course::new(&self.registry, domain, reach, &Aim::default()));
+            course.get_or_init(|| Course::new(&self.registry, &[domain], reach, &Aim::default()));
         course.as_ref().map_err(Error::clone)
     }
 

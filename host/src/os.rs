@@ -211,6 +211,15 @@ pub fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
     new.set_permissions(wanted.permissions())
 }
 
+/// Gives a new file the owner of a folder, if we may, and lets those read and write it who can there.
+pub fn suit_folder(folder: &cap_std::fs::Metadata, new: &File) -> io::Result<()> {
+    let _ = std::os::unix::fs::fchown(new, Some(folder.uid()), Some(folder.gid()));
+    let mode = MetadataExt::mode(folder) & 0o664;
+    new.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(
+        mode | PRIVATE_FILE,
+    ))
+}
+
 #[cfg(target_os = "linux")]
 fn copy_extended_attributes(old: &File, new: &File) -> io::Result<()> {
     use rustix::buffer::{SpareCapacity, spare_capacity};

@@ -39,7 +39,12 @@ impl Migrator {
             targets: Vec::from_iter(targets),
             ..Aim::default()
         };
-        let course = Course::new(&self.registry, domain, Reach::of(from.versioning()), &aim)?;
+        let course = Course::new(
+            &self.registry,
+            &[domain],
+            Reach::of(from.versioning()),
+            &aim,
+        )?;
         let route = course.root();
         if let Origin::All(version) = from {
             self.with_engine(|engine, _, _| route.next_hop(version, &mut engine.runners))?;
@@ -58,7 +63,7 @@ impl Migrator {
             }
         })?;
         streams.output.flush().cannot("write the output")?;
-        let report = Report::of(streams.tally.finish()?);
+        let report = Report::of(streams.tally.finish(&self.registry)?);
         match report.counts().failed {
             0 => Ok(report),
             _ => Err(ErrorKind::RecordsFailed(report).into()),

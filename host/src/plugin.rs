@@ -10,9 +10,10 @@ use cap_std::fs::Dir;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::{Bytes, PLUGIN_BYTES};
-use crate::manifest::Manifest;
+use crate::manifest::{Carrier, Manifest};
 use crate::progress::{Observer, Progress};
 use crate::sandbox::{Program, Sandbox, Settings, Stop, binary};
+use crate::text::{plain_bytes, without_mark};
 
 /// Starts the sandbox on first need, so that having nothing to do costs nothing.
 pub struct Compiler {
@@ -80,16 +81,28 @@ impl Source {
         let problem = match file.take(PLUGIN_BYTES as u64 + 1).read_to_end(&mut bytes) {
             Err(cause) => format!("it cannot be read: {cause}"),
             Ok(size) if size > PLUGIN_BYTES => format!("it is larger than {}", Bytes(PLUGIN_BYTES)),
-            Ok(_) if is_declarative(path) => {
-                "this version of upcaster runs only `.wasm` components; move the file".into()
-            }
             Ok(_) => return Ok(Self::new(name, bytes.into())),
         };
         Err(Error::plugin(&name, problem))
     }
 
+    pub fn carrier(&self) -> Carrier {
+        let is_object = without_mark(&self.bytes)
+            .trim_ascii_start()
+            .starts_with(b"{");
+        let extension = |extension| has_extension(self.name.as_ref(), extension);
+        match extension("json") || (is_object && !extension("wasm")) {
+            true => Carrier::Json,
+            false => Carrier::Component,
+        }
+    }
+
+    /// A manifest has the same one however its lines end.
     pub fn hash(&self) -> &blake3::Hash {
-        self.hash.get_or_init(|| blake3::hash(&self.bytes))
+        self.hash.get_or_init(|| match self.carrier() {
+            Carrier::Component => blake3::hash(&self.bytes),
+            Carrier::Json => blake3::hash(&plain_bytes(&self.bytes).collect::<Vec<_>>()),
+        })
     }
 
     pub fn error(&self, problem: impl Into<String>) -> Error {
@@ -118,15 +131,11 @@ impl Source {
 /// that macOS leaves in archives.
 pub fn is_plugin(path: &Path) -> bool {
     let hidden = (path.file_name()).is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    !hidden && (has_extension(path, "wasm") || is_declarative(path))
+    !hidden && (has_extension(path, "wasm") || has_extension(path, "json"))
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {
     (path.extension()).is_some_and(|found| found.eq_ignore_ascii_case(extension))
-}
-
-fn is_declarative(path: &Path) -> bool {
-    has_extension(path, "json")
 }
 
 pub struct Plugin {
@@ -138,7 +147,12 @@ pub struct Plugin {
 
 impl Plugin {
     pub fn load(source: Source, compiler: &Compiler) -> Result<Self> {
-        let embedded = binary::examine(&source.bytes).map_err(|problem| source.error(problem))?;
+        let embedded = match source.carrier() {
+            Carrier::Component => {
+                binary::examine(&source.bytes).map_err(|problem| source.error(problem))?
+            }
+            Carrier::Json => Some(without_mark(&source.bytes)),
+        };
         let cache = &compiler.settings.cache;
         let key = || blake3::keyed_hash(source.hash().as_bytes(), b"manifest");
         let program = OnceLock::new();
@@ -152,7 +166,8 @@ impl Plugin {
             }
         };
         Ok(Self {
-            manifest: Manifest::parse(&manifest_text).map_err(|problem| source.error(problem))?,
+            manifest: Manifest::parse(&manifest_text, source.carrier())
+                .map_err(|problem| source.error(problem))?,
             manifest_text,
             source,
             program,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::derive::{self, Shapes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::locate::Nesting;
-use crate::manifest::Step;
+use crate::manifest::{Step, StepType};
 use crate::plugin::{Compiler, Plugin, Source};
 use crate::resolve::{Direction, Domain, Edge, StepId};
 use crate::sandbox::Runner;
@@ -98,10 +98,13 @@ fn refuse_duplicates(plugins: &[Plugin]) -> Result<()> {
             };
             if *owner != place {
                 return Err(ErrorKind::Duplicate {
-                    step: step.label(),
+                    step: step.hop_label(),
                     plugins: [&plugins[*owner], plugin].map(|p| p.source.name.clone()),
                 }
                 .into());
+            }
+            if step.kind != StepType::Function {
+                continue;
             }
             if files.contains(&step.file()) {
                 let step = step.label();

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{Changes, State};
+use crate::manifest::Step;
 use crate::text::{Count, Printable, list};
 use crate::version::Version;
 
@@ -57,6 +58,8 @@ pub struct StoreReport {
     pub failures: Vec<Failure>,
     /// The commonest ten losses. The report file has all.
     pub losses: Vec<LossCount>,
+    /// The steps that had less to do than one might think.
+    pub steps: Vec<StepReport>,
     /// A few changed records, in a dry run.
     pub samples: Vec<Sample>,
     /// A private JSON Lines file with every failure and loss, if there were any.
@@ -66,6 +69,39 @@ pub struct StoreReport {
     pub partial: bool,
     /// How long the records took.
     pub seconds: f64,
+}
+
+/// Why a step did nothing to some records, or to any.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepReport {
+    /// The step, such as `player 1 -> 2 config_rename`.
+    pub step: String,
+    /// The files that it is for.
+    pub file: Option<String>,
+    /// How often it was skipped, as having been done already.
+    pub skipped: u64,
+    /// Whether none of the files that it is for exists.
+    pub unmatched: bool,
+}
+
+/// A step that has failed, or that may be why a check has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Suspect {
+    /// The step.
+    pub step: String,
+    /// Its advice.
+    pub remedy: Option<String>,
+}
+
+impl Suspect {
+    pub(crate) fn of(step: &Step) -> Self {
+        Self {
+            step: step.label(),
+            remedy: step.remedy.clone(),
+        }
+    }
 }
 
 /// How many records met each fate.

@@ -75,9 +75,8 @@ impl Route {
         }
         let mut checked = self.checked.lock().unwrap_or_else(PoisonError::into_inner);
         for &step in chain.iter().flat_map(|hop| &hop.steps) {
-            if !checked.contains(&step) && runners.registry.step(step).conversion.is_none() {
-                let registry = Arc::clone(&runners.registry);
-                sanity::check(&registry, step, runners.get(step.plugin)?)?;
+            if !checked.contains(&step) {
+                sanity::check(step, runners)?;
                 checked.insert(step);
             }
         }

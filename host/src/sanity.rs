@@ -1,42 +1,67 @@
 //! The sanity check: a step must get its own examples right before it meets real records.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::declared::{Applied, Subject};
 use crate::engine::{check_reply, write_context};
 use crate::error::Result;
-use crate::manifest::{Example, Step};
-use crate::registry::Registry;
+use crate::manifest::{Action, Example, Step};
 use crate::resolve::StepId;
-use crate::sandbox::{Calls, Outcome, Runner};
+use crate::route::Runners;
+use crate::sandbox::{Calls, Outcome};
 use crate::text::{hex, shorten};
 
 /// A step's result: the record, or nothing if it was dropped.
 type Answer = Result<Option<Vec<u8>>, String>;
 
-pub fn check(registry: &Registry, id: StepId, runner: &mut Runner) -> Result<()> {
-    let step = registry.step(id);
-    let source = &registry.plugins[id.plugin].source;
+pub fn check(id: StepId, runners: &mut Runners) -> Result<()> {
+    let registry = Arc::clone(&runners.registry);
+    let (step, source) = (registry.step(id), &registry.plugins[id.plugin].source);
     let failed = |problem: String| {
         let step = step.label();
         source.error(format!("the step {step} fails its sanity check: {problem}"))
     };
-    if step.conversion.is_some() {
-        return Ok(());
+    match step.action {
+        Action::Function => {
+            (runners.get(id.plugin)?.start()).map_err(|stop| source.stopped(stop))?
+        }
+        Action::Edit(_) => {}
+        Action::Derived(_) | Action::Whole(_) => return Ok(()),
     }
-    runner.start().map_err(|stop| source.stopped(stop))?;
+    let limit = registry.compiler.settings.limits.record_bytes;
     let mut answer = |old: &[u8]| -> Result<Answer> {
+        if let Action::Edit(edit) = &step.action {
+            let (subject, mut new) = (
+                Subject {
+                    path: None,
+                    body: old,
+                },
+                Vec::new(),
+            );
+            let applied = edit.apply(subject, step.check.as_ref(), limit, &mut new);
+            return Ok(applied.map(|applied| {
+                Some(if applied == Applied::Changed {
+                    new
+                } else {
+                    old.to_vec()
+                })
+            }));
+        }
         let mut answer = Ok(None);
-        let ran = runner.run(id.index as u32, &call(step, old), |_, reply| {
-            let reply = check_reply(step, || old, reply).map_err(|fault| fault.cause);
-            answer = reply.map(|reply| match reply.outcome {
-                Outcome::Unchanged => Some(old.to_vec()),
-                Outcome::Replaced(new) => Some(new.to_vec()),
-                Outcome::Dropped => None,
+        let ran = runners
+            .get(id.plugin)?
+            .run(id.index as u32, &call(step, old), |_, reply| {
+                let reply = check_reply(step, || old, reply).map_err(|fault| fault.cause);
+                answer = reply.map(|reply| match reply.outcome {
+                    Outcome::Unchanged => Some(old.to_vec()),
+                    Outcome::Replaced(new) => Some(new.to_vec()),
+                    Outcome::Dropped => None,
+                });
+                ControlFlow::Continue(())
             });
-            ControlFlow::Continue(())
-        });
         ran.map_err(|stop| source.stopped(stop))?;
         Ok(answer)
     };
@@ -53,7 +78,7 @@ pub fn check(registry: &Registry, id: StepId, runner: &mut Runner) -> Result<()>
     }
     if let Some(size) = step.old_size
         && step.zero_check != Some(false)
-        && size <= registry.compiler.settings.limits.record_bytes
+        && size <= limit
     {
         answer(&vec![0; size])?.map_err(|cause| {
             failed(format!(

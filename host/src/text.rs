@@ -100,6 +100,15 @@ pub(crate) fn parse_hex(text: &str) -> Option<Vec<u8>> {
     Some(pairs.iter().map(|[a, b]| (a * 16 + b) as u8).collect())
 }
 
+pub(crate) fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
+/// Text without what depends on where it was saved: a byte order mark and carriage returns.
+pub(crate) fn plain_bytes(text: &[u8]) -> impl Iterator<Item = u8> {
+    (without_mark(text).iter().copied()).filter(|&byte| byte != b'\r')
+}
+
 /// Bytes as text, with those that are not UTF-8 written as `\xNN`.
 pub(crate) fn escape_invalid(bytes: &[u8]) -> String {
     let chunks = bytes.utf8_chunks();

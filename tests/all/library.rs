@@ -220,7 +220,10 @@ fn progress_counts_up_and_cancelling_changes_nothing() {
         };
         (project.configure(configure).unwrap(), seen)
     };
-    open(u64::MAX).0.stamp("lines", &1.into()).unwrap();
+    open(u64::MAX)
+        .0
+        .stamp("lines", &["1".parse().unwrap()])
+        .unwrap();
     for cancel_at in [100, 30_000] {
         assert!(matches!(
             open(cancel_at).0.migrate().unwrap_err().kind(),

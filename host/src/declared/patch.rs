@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::subject::{Applied, Edited, Subject};
@@ -34,16 +34,12 @@ struct PatchOperation {
     /// For `move` and `copy`, a JSON Pointer to the value.
     from: Option<String>,
     /// For `add`, `replace` and `test`, the value.
-    #[serde(default, deserialize_with = "even_if_null")]
+    #[serde(default, deserialize_with = "crate::manifest::even_null")]
     #[cfg_attr(test, schemars(with = "Option<serde_json::Value>"))]
     value: Option<Box<RawValue>>,
 }
 
 const OPS: [&str; 6] = ["add", "remove", "replace", "move", "copy", "test"];
-
-fn even_if_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Box<RawValue>>, D::Error> {
-    Deserialize::deserialize(value).map(Some)
-}
 
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "PatchOperation")]

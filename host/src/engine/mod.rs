@@ -12,10 +12,11 @@ use std::sync::Arc;
 use self::fit::fit;
 use crate::batch::{Batch, Outcomes, State};
 use crate::course::Course;
-use crate::error::Result;
+use crate::declared::{Applied, Edit, Subject};
+use crate::error::{Error, Result};
 use crate::limits::Bytes;
 use crate::locate::{Site, Versioning};
-use crate::manifest::Step;
+use crate::manifest::{Action, Step};
 use crate::registry::Registry;
 use crate::report::{Failure, FailureKind, Loss};
 use crate::resolve::{Direction, Hop, StepId};
@@ -79,6 +80,8 @@ pub struct Task<'a> {
     pub keyed: bool,
     /// Whether a version that cannot reach the target fails its record, and not the whole run.
     pub leaves_newer: bool,
+    /// The hops that every record takes, if not those from its version to the target.
+    pub hops: Option<&'a [Hop]>,
 }
 
 impl<'a> Task<'a> {
@@ -89,6 +92,7 @@ impl<'a> Task<'a> {
             kind,
             keyed: true,
             leaves_newer: false,
+            hops: None,
         }
     }
 }
@@ -142,8 +146,12 @@ impl Engine {
             of_sites: false,
         };
         work.fail_unreadable();
-        match task.origin {
-            Origin::Each(versioning) if !versioning.is_flat() => {
+        match (task.origin, task.hops) {
+            (_, Some(hops)) => {
+                let places: Vec<_> = (0..work.outcomes.states.len()).collect();
+                (hops.iter()).try_for_each(|hop| self.hop(&mut work, hop, &places))?
+            }
+            (Origin::Each(versioning), _) if !versioning.is_flat() => {
                 self.run_rounds(&mut work, versioning)?
             }
             _ => self.run_flat(&mut work)?,
@@ -194,26 +202,30 @@ impl Engine {
         let registry = Arc::clone(&self.runners.registry);
         for &step in &hop.steps {
             work.outcomes.compact_if_wasteful();
-            self.gather(work, registry.step(step), hop, places);
+            self.gather(work, step, registry.step(step), hop, places);
             self.call(work, &registry, step)?;
         }
         Ok(())
     }
 
-    fn gather(&mut self, work: &mut Work, step: &Step, hop: &Hop, places: &[usize]) {
+    fn gather(&mut self, work: &mut Work, id: StepId, step: &Step, hop: &Hop, places: &[usize]) {
         let (calls, context) = (&mut self.calls, &mut self.context);
         calls.clear();
         context.clear();
         let from = step.context.then(|| hop.from.to_json());
-        let files = (step.parameters.file.as_ref()).filter(|_| work.task.kind == RecordKind::File);
+        let picks_files = step.picks_files() && work.task.kind == RecordKind::File;
+        let is_function = matches!(step.action, Action::Function);
         self.called.clear();
         for &place in places {
+            if picks_files && !work.picks(id, step, place) {
+                continue;
+            }
+            if is_function && step.check.is_some() && work.skips(id, step, place) {
+                continue;
+            }
             let Some(body) = work.outcomes.body(work.batch, place) else {
                 continue;
             };
-            if files.is_some_and(|files| !files.is_match(&*work.key(place))) {
-                continue;
-            }
             if let Err(fault) = check("the record", body, step.old_size, step.old_schema.as_ref()) {
                 work.fail(place, Some(step), fault);
                 continue;
@@ -226,50 +238,118 @@ impl Engine {
                 }
                 write_context(context, &work.context_key(place), from);
             }
-            calls.push(body, context);
+            if is_function {
+                calls.push(body, context);
+            }
             self.called.push(place);
         }
     }
 
     fn call(&mut self, work: &mut Work, registry: &Registry, id: StepId) -> Result<()> {
-        let (step, called) = (registry.step(id), &self.called);
-        let mut produced = 0;
-        let Some(conversion) = &step.conversion else {
-            let ran = self.runners.get(id.plugin)?.run(
-                id.index as u32,
-                &self.calls,
-                #[inline(always)]
-                |call, reply| work.take_reply(called[call], step, reply, &mut produced),
-            );
-            return ran.map_err(|stop| registry.plugins[id.plugin].source.stopped(stop));
-        };
-        let limit = work.batch.record_limit();
-        let _ = called
-            .iter()
-            .filter(|_| !conversion.is_identity)
-            .try_for_each(|&place| {
-                if step.new_size > Some(limit) {
-                    return work.take_reply(
-                        place,
-                        step,
-                        Err(Fault::too_large(Bytes(limit))),
-                        &mut produced,
-                    );
-                }
-                conversion.apply(
-                    work.outcomes.body(work.batch, place).unwrap_or_default(),
-                    &mut self.scratch,
+        let (step, called, out) = (registry.step(id), &self.called, &mut self.scratch);
+        let (limit, mut produced) = (work.batch.record_limit(), 0);
+        let mut places = called.iter().copied();
+        let _ = match &step.action {
+            Action::Function => {
+                let ran = self.runners.get(id.plugin)?.run(
+                    id.index as u32,
+                    &self.calls,
+                    #[inline(always)]
+                    |call, reply| work.take_reply(called[call], step, reply, &mut produced),
                 );
-                let (outcome, losses) = (Outcome::Replaced(&self.scratch), &conversion.losses);
-                work.take_reply(place, step, Ok(Reply { outcome, losses }), &mut produced)
-            });
+                return ran.map_err(|stop| registry.plugins[id.plugin].source.stopped(stop));
+            }
+            Action::Derived(conversion) if conversion.is_identity => return Ok(()),
+            Action::Derived(conversion) => places.try_for_each(|place| {
+                let reply = if step.new_size > Some(limit) {
+                    Err(Fault::too_large(Bytes(limit)))
+                } else {
+                    conversion.apply(work.subject(place).body, out);
+                    let (outcome, losses) = (Outcome::Replaced(out), &conversion.losses);
+                    Ok(Reply { outcome, losses })
+                };
+                work.take_reply(place, step, reply, &mut produced)
+            }),
+            Action::Edit(edit) => places.try_for_each(|place| {
+                let reply = work.edit(id, step, edit, place, out);
+                work.take_reply(place, step, reply, &mut produced)
+            }),
+            Action::Whole(_) => return Err(needs_stamp(step)),
+        };
         Ok(())
     }
+}
+
+/// For a step that acts on a store as a whole, where records go their own ways.
+pub fn needs_stamp(step: &Step) -> Error {
+    Error::refused(format!(
+        "the step {} acts on a store as a whole, so it needs one with a single version: \
+         a stamp, or for a folder `version = {{ file = ..., field = ... }}`",
+        step.label()
+    ))
 }
 
 impl Work<'_> {
     fn key(&self, place: usize) -> Cow<'_, str> {
         self.batch.key(self.outcomes.first + place)
+    }
+
+    #[inline]
+    fn subject(&self, place: usize) -> Subject<'_> {
+        let is_file = self.task.kind == RecordKind::File && !self.of_sites;
+        Subject {
+            path: is_file.then(|| self.batch.record(self.outcomes.first + place).key),
+            body: self.outcomes.body(self.batch, place).unwrap_or_default(),
+        }
+    }
+
+    /// Whether a step that is for only some files is for this one.
+    fn picks(&mut self, id: StepId, step: &Step, place: usize) -> bool {
+        let is_for =
+            self.outcomes.body(self.batch, place).is_some() && step.is_for(&self.key(place));
+        if is_for && self.outcomes.matched.last() != Some(&id) {
+            self.outcomes.matched.push(id);
+        }
+        is_for
+    }
+
+    /// Whether a function's idempotency check keeps this record from it.
+    fn skips(&mut self, id: StepId, step: &Step, place: usize) -> bool {
+        let is_gone = self.outcomes.body(self.batch, place).is_none();
+        match (!is_gone).then(|| step.is_done(self.subject(place))) {
+            Some(Ok(false)) => return false,
+            Some(Ok(true)) => self.outcomes.skips.push((place, id)),
+            Some(Err(cause)) => self.fail(place, Some(step), Fault::new(FailureKind::Error, cause)),
+            None => {}
+        }
+        true
+    }
+
+    #[inline]
+    fn edit<'o>(
+        &mut self,
+        id: StepId,
+        step: &Step,
+        edit: &Edit,
+        place: usize,
+        out: &'o mut Vec<u8>,
+    ) -> Result<Reply<'o>, Fault> {
+        let limit = self.batch.record_limit();
+        out.clear();
+        let applied = edit.apply(self.subject(place), step.check.as_ref(), limit, out);
+        let outcome = match applied.map_err(|cause| Fault::new(FailureKind::Error, cause))? {
+            Applied::Changed if out.len() > limit => return Err(Fault::too_large(Bytes(limit))),
+            Applied::Changed => Outcome::Replaced(out),
+            Applied::Untouched => Outcome::Unchanged,
+            Applied::Skipped => {
+                self.outcomes.skips.push((place, id));
+                Outcome::Unchanged
+            }
+        };
+        Ok(Reply {
+            outcome,
+            losses: &[],
+        })
     }
 
     /// A nested value's key is its record's, a `#`, and its JSON Pointer.

@@ -283,6 +283,12 @@ impl Round<'_> {
                 .losses
                 .push((self.dues[members[at]].place, loss));
         }
+        let skips = sites
+            .skips
+            .iter()
+            .map(|(at, step)| (self.dues[members[*at]].place, *step));
+        work.outcomes.skips.extend(skips);
+        work.outcomes.matched.append(&mut sites.matched);
         let mut failures = std::mem::take(&mut sites.failures).into_iter();
         for (at, state) in sites.states.iter().enumerate() {
             let failure = (*state == State::Failed).then(|| failures.next()).flatten();

@@ -1,12 +1,14 @@
 //! The project file, as it is written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
+use crate::StampFile;
+use crate::course::DomainVersion;
 use crate::error::{Error, Result};
 use crate::limits::{Bytes, Limits};
 use crate::locate::Versioning;
@@ -26,6 +28,9 @@ pub struct Config {
     limits: WrittenLimits,
     #[serde(default)]
     pub stores: BTreeMap<String, StoreConfig>,
+    /// The same, uninterpreted.
+    #[serde(skip)]
+    pub written_stores: toml::Table,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,9 +45,11 @@ struct WrittenLimits {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StoreConfig {
-    pub domain: Option<String>,
-    pub target: Option<Version>,
-    pub version: Option<Located>,
+    domain: Option<String>,
+    #[serde(default)]
+    pub domains: Vec<String>,
+    target: Option<Target>,
+    version: Option<Located>,
     #[serde(default)]
     pub optional: bool,
     pub keep: Option<usize>,
@@ -67,6 +74,8 @@ pub struct StoreConfig {
     exclude: Option<Patterns>,
     #[serde(default)]
     pub verify: Vec<String>,
+    #[serde(default)]
+    pub stitcher: Vec<String>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -75,6 +84,16 @@ pub enum Commit {
     #[default]
     All,
     Each,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected a version such as 3 or \"1.4.0\", or a table of them by domain"
+)]
+enum Target {
+    Own(Version),
+    ByDomain(BTreeMap<String, Version>),
 }
 
 #[derive(Deserialize)]
@@ -117,12 +136,16 @@ impl Config {
                 "cannot read the project file {shown}: {cause}{remedy}"
             ))
         })?;
-        let config: Self = toml::from_str(&text).map_err(|error| {
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.unwrap_or("").matches('\n').count() + 1;
             let problem = with_suggestion(error.message().trim_end());
             Error::usage(format!("{shown}, line {line}: {problem}"))
         })?;
+        let stores = (text.parse::<toml::Table>().ok()).and_then(|mut all| all.remove("stores"));
+        config.written_stores = stores
+            .and_then(|stores| stores.try_into().ok())
+            .unwrap_or_default();
         let in_file = |error: Error| Error::usage(format!("{shown}: {error}"));
         config.limits().validate().map_err(in_file)?;
         for (name, store) in &config.stores {
@@ -147,6 +170,54 @@ impl Config {
 }
 
 impl StoreConfig {
+    /// Its domain, or the first of them. The default is the store's name.
+    pub fn domain<'a>(&'a self, name: &'a str) -> &'a str {
+        (self.domain.as_ref().or(self.domains.first())).map_or(name, String::as_str)
+    }
+
+    pub fn targets(&self) -> Vec<DomainVersion> {
+        let target = |domain: Option<&String>, version: &Version| DomainVersion {
+            domain: domain.cloned(),
+            version: version.clone(),
+        };
+        match &self.target {
+            None => Vec::new(),
+            Some(Target::Own(version)) => vec![target(None, version)],
+            Some(Target::ByDomain(all)) => all
+                .iter()
+                .map(|(domain, version)| target(Some(domain), version))
+                .collect(),
+        }
+    }
+
+    pub fn versioning(&self) -> Option<Versioning> {
+        match &self.version {
+            Some(Located::Records(versioning)) => Some(versioning.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn stamp_file(&self) -> Option<StampFile> {
+        match &self.version {
+            Some(Located::File(file)) => Some(file.clone()),
+            _ => None,
+        }
+    }
+
+    fn check_domains(&self) -> Result<()> {
+        let domains = &self.domains;
+        let problem = if self.domain.is_some() && !domains.is_empty() {
+            "give `domain` or `domains`, and not both"
+        } else if domains.iter().collect::<BTreeSet<_>>().len() < domains.len() {
+            "a name is in `domains` twice; remove one"
+        } else if domains.len() > 1 && matches!(self.target, Some(Target::Own(_))) {
+            "with several `domains`, write `target = { DOMAIN = VERSION }`"
+        } else {
+            return Ok(());
+        };
+        Err(Error::usage(problem))
+    }
+
     /// The table defaults to the store's name.
     pub fn place<'a>(&'a self, name: &'a str) -> Result<Place<'a>> {
         let (kind, place) = match (&self.sqlite, &self.jsonl, &self.fixed, &self.folder) {
@@ -185,7 +256,11 @@ impl StoreConfig {
                 ));
             }
         };
-        let keys: [(_, _, &[&str]); 8] = [
+        self.check_domains()?;
+        let keys: [(_, _, &[&str]); _] = [
+            ("domains", !self.domains.is_empty(), &["folder"]),
+            ("stitcher", !self.stitcher.is_empty(), &["folder"]),
+            ("version.file", self.stamp_file().is_some(), &["folder"]),
             ("min_generation", self.min_generation.is_some(), &["folder"]),
             ("table", self.table.is_some(), &["sqlite"]),
             ("column", self.column.is_some(), &["sqlite"]),
@@ -212,11 +287,32 @@ impl StoreConfig {
 }
 
 /// A store's `version` key.
-pub struct Located(pub Versioning);
+enum Located {
+    Records(Versioning),
+    File(StampFile),
+}
 
 impl<'de> Deserialize<'de> for Located {
     fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
         let written = WrittenVersion::deserialize(reader)?;
+        if let Some(file) = &written.file {
+            return match &written {
+                WrittenVersion {
+                    field: Some(field),
+                    column: None,
+                    envelope: None,
+                    tag: None,
+                    header: None,
+                    missing: None,
+                    ..
+                } => StampFile::new(file, field)
+                    .map(Self::File)
+                    .map_err(de::Error::custom),
+                _ => Err(de::Error::custom(
+                    "`file` goes with `field`, and with nothing else",
+                )),
+            };
+        }
         let forms = [
             (written.field.as_deref()).map(Versioning::field),
             (written.column.as_deref()).map(|name| Ok(Versioning::column(name))),
@@ -237,7 +333,7 @@ impl<'de> Deserialize<'de> for Located {
             ));
         }
         let versioning = versioning.map_err(de::Error::custom)?;
-        Ok(Self(
+        Ok(Self::Records(
             written
                 .missing
                 .into_iter()
@@ -252,6 +348,7 @@ impl<'de> Deserialize<'de> for Located {
     expecting = "where each record holds its version, such as { field = \"/version\" }"
 )]
 struct WrittenVersion {
+    file: Option<String>,
     field: Option<String>,
     column: Option<String>,
     envelope: Option<WrittenEnvelope>,

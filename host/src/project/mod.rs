@@ -1,5 +1,6 @@
 //! A project file, and every operation of the command line on its stores.
 
+mod approval;
 mod config;
 #[cfg(feature = "sqlite")]
 mod init;
@@ -10,19 +11,18 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use self::config::Config;
+use self::config::{Commit, Config};
 use self::stores::{Opened, Stores};
 use crate::course::{Aim, DomainVersion};
 use crate::error::{Error, Result};
-use crate::history::Attempt;
+use crate::history::{Attempt, Versions};
 use crate::migrator::{Migrator, MigratorBuilder};
-use crate::plan::Plan;
+use crate::plan::{Plan, StorePlan};
 use crate::report::{Report, RolledBack};
 use crate::resolve::Direction;
 use crate::run::Mode;
 use crate::run::retention::Pruned;
-use crate::text::list;
-use crate::version::Version;
+use crate::text::{list, suggest};
 
 /// The plugins and stores of one `upcaster.toml`.
 ///
@@ -38,7 +38,7 @@ pub struct Project {
 }
 
 /// Which stores to migrate, and between which versions.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Request {
     /// The names of the stores. None means all.
     pub stores: Vec<String>,
@@ -104,11 +104,36 @@ impl Project {
         let mut stores = self.open_stores(&request.stores)?;
         assign_origins(&request.from, &mut stores.opened)?;
         assign_targets(request, &mut stores.opened, self.migrator()?)?;
-        let plan = self.migrator()?.status(&mut stores.jobs())?;
-        Ok(Plan {
-            absent: stores.absent,
-            ..plan
-        })
+        let mut plan = self.migrator()?.status(&mut stores.jobs())?;
+        let bystanders = self.bystanders(&plan, &stores.absent)?;
+        if !bystanders.is_empty() {
+            plan.judge(&self.migrator()?.registry, &bystanders);
+        }
+        plan.absent = stores.absent;
+        Ok(plan)
+    }
+
+    /// The stores that take no part in a plan, and whose versions a rule is about.
+    fn bystanders(&self, plan: &Plan, absent: &[String]) -> Result<Vec<StorePlan>> {
+        let migrator = self.migrator()?;
+        let others = self.config.stores.iter().filter(|(name, config)| {
+            let domains = config.domains.iter().map(String::as_str);
+            plan.is_pending()
+                && !absent.contains(name)
+                && plan.stores.iter().all(|store| store.store != **name)
+                && (domains.chain([config.domain(name)]))
+                    .any(|domain| migrator.registry.has_rule_on(domain))
+        });
+        match others.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            names if names.is_empty() => Ok(Vec::new()),
+            names => Ok(migrator
+                .status(&mut self.open_stores(&names)?.jobs())?
+                .stores),
+        }
+    }
+
+    fn commits_each(&self, store: &str) -> bool {
+        (self.config.stores.get(store)).is_some_and(|store| store.commit == Commit::Each)
     }
 
     /// See [`Migrator::plan`].
@@ -138,10 +163,15 @@ impl Project {
         Ok(stores)
     }
 
-    /// See [`Migrator::stamp`].
-    pub fn stamp(&self, store: &str, version: &Version) -> Result<()> {
+    /// See [`Migrator::stamp`]. A store with several domains keeps the versions that are not given.
+    pub fn stamp(&self, store: &str, versions: &[DomainVersion]) -> Result<()> {
         match &mut self.open_stores(&[store.to_owned()])?.jobs()[..] {
-            [job] => self.migrator()?.stamp_job(job, version),
+            [job] => {
+                let domains = BTreeSet::from_iter(job.domains());
+                check_domains("--at", versions, &domains, &domains)?;
+                self.migrator()?
+                    .stamp_job(job, versions_of(&job.domains(), versions))
+            }
             _ => Err(Error::usage("it does not exist yet").in_store(store)),
         }
     }
@@ -198,7 +228,7 @@ impl Project {
 fn check_domains(
     flag: &str,
     versions: &[DomainVersion],
-    own: BTreeSet<&str>,
+    own: &BTreeSet<String>,
     all: &BTreeSet<String>,
 ) -> Result<()> {
     let mut seen = BTreeSet::new();
@@ -227,32 +257,51 @@ fn assign_origins(from: &[DomainVersion], stores: &mut [Opened]) -> Result<()> {
     let any_stamped = stores.iter_mut().any(is_stamped);
     let mut stores: Vec<_> = stores.iter_mut().collect();
     stores.retain_mut(|store| !any_stamped || is_stamped(store));
-    let domains: BTreeSet<_> = stores.iter().map(|store| store.domain.clone()).collect();
-    check_domains(
-        "--from",
-        from,
-        domains.iter().map(String::as_str).collect(),
-        &domains,
-    )?;
+    let domains = stores
+        .iter_mut()
+        .flat_map(|store| store.job().domains())
+        .collect();
+    check_domains("--from", from, &domains, &domains)?;
     for store in stores {
-        let applies = |from: &&DomainVersion| {
-            from.domain
-                .as_ref()
-                .is_none_or(|domain| *domain == store.domain)
-        };
-        store.from = from.iter().find(applies).map(|from| from.version.clone());
+        store.from = versions_of(&store.job().domains(), from);
     }
     Ok(())
+}
+
+fn versions_of(domains: &[String], given: &[DomainVersion]) -> Versions {
+    let version = |domain: &String| {
+        let mut given = given.iter();
+        let one = given.find(|one| one.domain.as_ref().is_none_or(|name| name == domain))?;
+        Some((domain.clone(), one.version.clone()))
+    };
+    domains.iter().filter_map(version).collect()
 }
 
 fn assign_targets(request: &Request, stores: &mut Vec<Opened>, migrator: &Migrator) -> Result<()> {
     let mut all = BTreeSet::new();
     let mut aimed_at = Vec::new();
+    let own = stores
+        .iter_mut()
+        .flat_map(|store| store.job().domains())
+        .collect();
     for store in stores.iter_mut() {
         let course = migrator
             .course(&store.job(), &Aim::default())
             .map_err(|error| error.in_store(&store.name))?;
         all.extend(course.routes.iter().map(|route| route.domain.name.clone()));
+        let is_foreign = |domain: &&String| course.find(domain).is_none();
+        if let Some(domain) = store
+            .aim
+            .targets
+            .iter()
+            .filter_map(|to| to.domain.as_ref())
+            .find(is_foreign)
+        {
+            let remedy = suggest(domain, course.routes.iter().map(|route| &route.domain.name));
+            let problem =
+                format!("its `target` names `{domain}`, which it does not hold; {remedy}");
+            return Err(Error::usage(problem).in_store(&store.name));
+        }
         let applies = |to: &DomainVersion| {
             to.domain
                 .as_ref()
@@ -267,12 +316,7 @@ fn assign_targets(request: &Request, stores: &mut Vec<Opened>, migrator: &Migrat
         }
         store.aim.targets.extend_from_slice(&request.to);
     }
-    check_domains(
-        "--to",
-        &request.to,
-        stores.iter().map(|store| &*store.domain).collect(),
-        &all,
-    )?;
+    check_domains("--to", &request.to, &own, &all)?;
     let mut aimed_at = aimed_at.into_iter();
     stores.retain(|_| aimed_at.next() == Some(true) || !request.downgrade);
     Ok(())

@@ -98,7 +98,7 @@ fn replace_with_copy(migrator: &Migrator, opened: &mut Opened, place: &Path) -> 
         store.begin(&opening)?;
         // The plan has checked the stamp. Read again, it goes with the files that are copied.
         let stamp = store.stamp()?.filter(|_| store.versioning().is_none());
-        opened.from = stamp.map(|stamp| stamp.version).or(opened.from.take());
+        (opened.from).extend(stamp.iter().flat_map(|stamp| stamp.versions()));
         **store = store.copy_to(place)?;
         (opened.disposable, opened.commits_each) = (true, false);
     }

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use super::Project;
 use super::config::{Commit, Place, StoreConfig};
-use crate::course::{Aim, DomainVersion};
+use crate::course::Aim;
 use crate::error::{Cannot, Error, Result};
+use crate::history::Versions;
 use crate::plugin::is_plugin;
 use crate::run::{DEFAULT_KEEP, Job};
 use crate::store::files::Surroundings;
 use crate::store::private::found;
 use crate::store::{Store, missing};
 use crate::text::suggest;
-use crate::version::Version;
-use crate::{FileStore, MinGeneration, Versioning};
+use crate::{FileStore, MinGeneration};
 
 pub enum AnyStore {
     Files(Box<FileStore>),
@@ -25,8 +25,9 @@ pub enum AnyStore {
 pub struct Opened {
     pub name: String,
     pub domain: String,
+    pub listed: Vec<String>,
     pub store: AnyStore,
-    pub from: Option<Version>,
+    pub from: Versions,
     pub aim: Aim,
     pub keep: usize,
     pub commits_each: bool,
@@ -52,6 +53,7 @@ impl Opened {
         Job {
             name: self.name.clone(),
             domain: self.domain.clone(),
+            listed: self.listed.clone(),
             store,
             from: self.from.clone(),
             aim: self.aim.clone(),
@@ -117,7 +119,8 @@ impl Project {
                     format!("{table}\0{}", column.unwrap_or_default()).to_ascii_lowercase()
                 }
                 Place::JsonLines(_) | Place::Fixed(_) => String::new(),
-                Place::Folder(..) => config.domain.clone().unwrap_or_else(|| name.clone()),
+                Place::Folder(..) if config.domains.is_empty() => config.domain(name).to_owned(),
+                Place::Folder(..) => String::new(),
             };
             if let Some(other) = owners.insert((real.clone(), part), name) {
                 return Err(Error::usage(format!(
@@ -161,14 +164,12 @@ impl Project {
         };
         Ok(store.map(|store| Opened {
             name: name.to_owned(),
-            domain: config.domain.as_deref().unwrap_or(name).to_owned(),
+            domain: config.domain(name).to_owned(),
+            listed: config.domains.clone(),
             store,
-            from: None,
+            from: Versions::new(),
             aim: Aim {
-                targets: Vec::from_iter(config.target.clone().map(|version| DomainVersion {
-                    domain: None,
-                    version,
-                })),
+                targets: config.targets(),
                 ..Aim::default()
             },
             keep: config.keep.or(self.config.keep).unwrap_or(DEFAULT_KEEP),
@@ -207,18 +208,23 @@ impl Project {
     }
 
     fn files(&self, store: FileStore, config: &StoreConfig) -> AnyStore {
-        let store = field(config)
+        let store = config
+            .versioning()
             .into_iter()
             .fold(store, FileStore::versioned_by);
+        let store = config
+            .stamp_file()
+            .into_iter()
+            .fold(store, FileStore::stamped_in);
+        let store = match config.stitcher.split_first() {
+            Some((program, arguments)) => store.stitcher(program, arguments, &self.home),
+            None => store,
+        };
         AnyStore::Files(Box::new(match config.verify.split_first() {
             Some((program, arguments)) => store.verify(program, arguments, &self.home),
             None => store,
         }))
     }
-}
-
-fn field(config: &StoreConfig) -> Option<Versioning> {
-    config.version.as_ref().map(|located| located.0.clone())
 }
 
 /// Absent if the store is optional and its table does not exist.
@@ -240,7 +246,8 @@ fn sqlite(
     if config.optional && store.lacks_table() {
         return Ok(None);
     }
-    let store = field(config)
+    let store = config
+        .versioning()
         .into_iter()
         .fold(store, SqliteStore::versioned_by);
     let triggers = config.triggers.iter().flatten();

@@ -88,6 +88,7 @@ impl Turn<'_, '_> {
             let failed = Attempt {
                 number,
                 failure: Some(error.to_string()),
+                diagnosis: error.diagnosis(),
                 reversible: false,
                 ..attempt
             };

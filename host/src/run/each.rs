@@ -9,14 +9,15 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::migrate::{Run, migrate_batch, note_generations};
+use super::migrate::Run;
+use super::pass::{migrate_batch, note_generations};
 use super::tally::Tally;
 use super::{Job, Turn, images};
 use crate::batch::{Batch, Change, Changes, Record, State};
 use crate::course::Course;
 use crate::engine::{Engine, Origin, Task};
 use crate::error::{Cannot, Error, ErrorKind, Result};
-use crate::history::{Action, Attempt, Batches};
+use crate::history::{Attempt, Batches};
 use crate::migrator::Migrator;
 use crate::originals::{Block, Writer};
 use crate::os;
@@ -84,8 +85,7 @@ impl Run<'_> {
             leaves_newer: true,
             ..Task::new(course, &origin, turn.store().record_kind())
         };
-        let attempt = turn.attempt(&self.id, Action::Migrate)?;
-        self.migrator.describe(attempt, plan.moves(course));
+        self.describe_mixed(turn, plan, course)?;
         let (tally, originals) = self.open_files(turn, plan)?;
         let mut each = Each {
             migrator: self.migrator,
@@ -110,7 +110,7 @@ impl Run<'_> {
         })?;
         let _ = each.flush()?;
         each.record_final_counts()?;
-        let report = each.tally.finish()?;
+        let report = each.tally.finish(registry)?;
         // Otherwise another process has migrated them all.
         if report.counts.written() + report.counts.failed > 0 {
             self.report.stores.push(report);

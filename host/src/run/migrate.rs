@@ -1,27 +1,28 @@
 //! A migration: every record of every store through the engine, and then one decision.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use super::commit::conclude;
 use super::log::Log;
+use super::pass::Pass;
 use super::retention::suffix;
 use super::tally::Tally;
-use super::{Job, Turn, images};
-use crate::batch::{Batch, Changes, FULL_RECORDS, Outcomes};
+use super::{Job, Turn};
+use crate::batch::{Batch, FULL_RECORDS};
 use crate::course::Course;
-use crate::engine::{Engine, Origin, Task};
+use crate::engine::{Origin, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::{Action, Attempt, RunId, Stamp};
+use crate::legs::{self, Leg};
+use crate::manifest::Step;
 use crate::migrator::Migrator;
-use crate::originals::{Block, Writer};
-use crate::pipeline::{Deliver, Ends};
+use crate::originals::Writer;
 use crate::plan::{Plan, StorePlan};
-use crate::progress::{Observer, Progress};
-use crate::report::{Report, StoreReport};
+use crate::progress::Progress;
+use crate::report::{Report, StoreReport, Suspect};
+use crate::resolve::Hop;
 use crate::route::Route;
-use crate::store::{Access, Receipt, RecordKind, Store};
+use crate::store::{Access, RecordKind, Store};
 use crate::version::Version;
 
 /// How a plan is carried out.
@@ -93,39 +94,16 @@ impl Migrator {
     /// Compiles and checks the plan's steps now, so that no lock is held meanwhile.
     fn checked_course(&self, job: &Job, plan: &StorePlan) -> Result<Course> {
         let course = self.course(job, &plan.aim)?;
-        self.with_engine(|engine, _, _| {
-            (plan.moves(&course)).try_for_each(|(route, version)| {
-                route.next_hop(version, &mut engine.runners).map(drop)
-            })
-        })?;
+        self.prepare(plan.moves(&course))?;
         Ok(course)
     }
 
-    /// Fills in a history entry for records that start at these versions.
-    pub(super) fn describe<'a>(
-        &self,
-        attempt: &mut Attempt,
-        moves: impl Iterator<Item = (&'a Route, &'a Version)>,
-    ) {
-        let mut steps = BTreeSet::new();
-        let mut moved = BTreeSet::new();
-        for (route, version) in moves {
-            for hop in route.chain(version).unwrap_or_default() {
-                moved.insert(version.clone());
-                steps.extend(hop.steps.iter().map(|&step| (hop.to.clone(), step)));
-            }
-        }
-        for (_, step) in steps {
-            let plugin = &self.registry.plugins[step.plugin];
-            attempt.steps.push(self.registry.step(step).label());
-            (attempt.plugins).insert(
-                plugin.manifest.name.clone(),
-                plugin.source.hash().to_string(),
-            );
-        }
-        attempt.steps.dedup();
-        attempt.parameters = self.parameters_hash();
-        attempt.from = moved.into_iter().collect();
+    fn prepare<'a>(&self, mut moves: impl Iterator<Item = (&'a Route, &'a Version)>) -> Result<()> {
+        self.with_engine(|engine, _, _| {
+            moves.try_for_each(|(route, version)| {
+                route.next_hop(version, &mut engine.runners).map(drop)
+            })
+        })
     }
 }
 
@@ -152,78 +130,161 @@ impl Run<'_> {
     }
 
     fn migrate(&mut self, turn: &mut Turn, plan: &StorePlan, course: &Course) -> Result<()> {
-        let (root, target) = (course.root(), &course.root().target);
         let keeps_claims = turn.check_claim(course)?;
-        let origin = match turn.store().versioning() {
-            Some(versioning) => Origin::from(versioning),
-            None => {
-                turn.stamp = Some(Stamp::new(&plan.domain, target));
-                match turn.stamped_version(&root.domain)? {
-                    Some(version) if !root.chain(&version)?.is_empty() => Origin::All(version),
-                    // Another process got here first.
-                    Some(_) if turn.store().stamp()?.is_some() => return Ok(()),
-                    adopted => return self.stamp_only(turn, plan, adopted.is_some()),
-                }
-            }
+        let (origin, legs) = match turn.store().versioning().map(Origin::from) {
+            Some(origin) => self
+                .describe_mixed(turn, plan, course)
+                .map(|()| (origin, None))?,
+            None => match self.describe_stamped(turn, plan, course)? {
+                Some(legs) => (Origin::All(plan.target.clone()), Some(legs)),
+                None => return Ok(()),
+            },
         };
-        let from = match &origin {
-            Origin::All(version) => vec![(root, version)],
-            Origin::Each(_) => plan.moves(course).collect(),
-        };
-        let attempt = turn.attempt(&self.id, Action::Migrate)?;
-        self.migrator.describe(attempt, from.into_iter());
         let task = Task {
             leaves_newer: turn.job.commits_each,
             ..Task::new(course, &origin, turn.store().record_kind())
         };
         let (tally, originals) = self.open_files(turn, plan)?;
+        let own_stamp = (turn.stamp.as_ref()).filter(|_| turn.job.store.holds_its_stamp());
         let mut pass = Pass {
-            originals,
-            tally,
+            migrator: self.migrator,
             store: turn.job.store,
-            observer: self.migrator.observer(),
             plan,
+            tally,
+            originals,
+            keeps_claims,
         };
-        pass.run(self.migrator, task, keeps_claims)?;
+        match legs {
+            Some(legs) => pass.run_legs(task, &legs, own_stamp)?,
+            None => pass.run(task)?,
+        }
         let Pass {
             originals, tally, ..
         } = pass;
-        self.keep(turn, tally.finish()?, originals);
+        self.keep(turn, tally.finish(&self.migrator.registry)?, originals);
         turn.store().settle()
+    }
+
+    /// Starts the history entry of a store whose records carry their versions.
+    pub fn describe_mixed(&self, turn: &mut Turn, plan: &StorePlan, course: &Course) -> Result<()> {
+        let chains = plan
+            .moves(course)
+            .map(|(route, version)| route.chain(version));
+        let mut hops = chains.collect::<Result<Vec<_>>>()?.concat();
+        hops.sort_by(|a, b| course.direction.order(&a.to, &b.to));
+        let from: BTreeSet<_> = plan
+            .moves(course)
+            .map(|(_, version)| version.clone())
+            .collect();
+        let attempt = self.describe(turn, &hops)?;
+        (attempt.from, attempt.to) = (from.into_iter().collect(), vec![plan.target.clone()]);
+        Ok(())
+    }
+
+    /// Reads the stamp again, and starts the history entry. Returns the legs, if it has any way to go.
+    fn describe_stamped(
+        &mut self,
+        turn: &mut Turn,
+        plan: &StorePlan,
+        course: &Course,
+    ) -> Result<Option<Vec<Leg>>> {
+        let start = turn.start(course)?;
+        let (chain, ends) = (start.chain()?, start.ends());
+        if plan.is_approved && start.at != plan.origins() {
+            return Err(Error::refused(
+                "its version has just changed; make a new plan, and have that approved",
+            ));
+        }
+        // Another process got here first.
+        if start.is_finished() {
+            return Ok(None);
+        }
+        if let Some(refusal) = start.unknown()
+            && (!chain.is_empty() || has_records(turn.store())?)
+        {
+            return Err(refusal);
+        }
+        turn.stamp = Stamp::of(
+            start
+                .stamp
+                .clone()
+                .into_iter()
+                .chain(ends.clone())
+                .collect(),
+        );
+        let domains = turn.job.domains();
+        if chain.is_empty() {
+            (turn.attempt(&self.id, Action::Stamp)?).set_moves(&domains, &start.stamp, &ends);
+            let tally = Tally::new(
+                &plan.store,
+                &plan.domain,
+                &plan.target,
+                Log::new(None),
+                false,
+            );
+            self.report
+                .stores
+                .push(tally.finish(&self.migrator.registry)?);
+            return Ok(None);
+        }
+        self.migrator.check_steps(turn, &chain)?;
+        self.check_way_back(turn, &chain)?;
+        self.migrator.prepare(start.known())?;
+        (self.describe(turn, &chain)?).set_moves(&domains, &start.at, &ends);
+        Ok(Some(legs::split(&self.migrator.registry, chain)))
+    }
+
+    fn check_way_back(&self, turn: &mut Turn, chain: &[Hop]) -> Result<()> {
+        match self
+            .migrator
+            .irreversible(turn.store().record_kind(), chain)
+        {
+            Some(step) if self.mode == Mode::Commit && turn.job.keep > 0 => {
+                Err(Error::refused(format!(
+                    "the step {step} has no `undo_sql`, so the run could not be rolled back; \
+                 add that to it, or accept this with `--no-rollback`"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn describe<'t>(&self, turn: &'t mut Turn, hops: &[Hop]) -> Result<&'t mut Attempt> {
+        let registry = &self.migrator.registry;
+        let mut seen = BTreeSet::new();
+        turn.steps = hops.iter().flat_map(|hop| &hop.steps).copied().collect();
+        turn.steps.retain(|step| seen.insert(*step));
+        let steps = turn.steps.clone();
+        let attempt = turn.attempt(&self.id, Action::Migrate)?;
+        for step in steps {
+            let plugin = &registry.plugins[step.plugin];
+            attempt.steps.push(registry.step(step).label());
+            (attempt.plugins).insert(
+                plugin.manifest.name.clone(),
+                plugin.source.hash().to_string(),
+            );
+        }
+        attempt.parameters = self.migrator.parameters_hash();
+        Ok(attempt)
     }
 
     /// The report and the originals of the turn's attempt.
     pub fn open_files(&self, turn: &mut Turn, plan: &StorePlan) -> Result<(Tally, Option<Writer>)> {
         let (folder, dry_run) = (turn.store().private_folder(), self.mode == Mode::DryRun);
-        let stem = turn.attempt.as_mut().map_or_else(String::new, |attempt| {
-            attempt.to = vec![plan.target.clone()];
-            attempt.stem()
-        });
+        let stem = turn.attempt.as_ref().map(Attempt::stem).unwrap_or_default();
         let lasting = folder.clone().filter(|_| !dry_run && !turn.job.disposable);
         let log = Log::new(lasting.map(|folder| (folder, format!("{stem}.{}", suffix::REPORT))));
         let originals =
             (folder.filter(|_| self.mode == Mode::Commit && turn.job.keep > 0)).map(|folder| {
                 Writer::create(folder.create()?, format!("{stem}.{}", suffix::ORIGINALS))
             });
-        let tally = Tally::new(&plan.store, &plan.domain, &plan.target, log, dry_run);
-        Ok((tally, originals.transpose()?))
-    }
-
-    /// For a store that is empty, or was said to be at the target.
-    fn stamp_only(&mut self, turn: &mut Turn, plan: &StorePlan, adopted: bool) -> Result<()> {
-        if !adopted && has_records(turn.store())? {
-            return Err(ErrorKind::NoStamp.into());
+        let mut tally = Tally::new(&plan.store, &plan.domain, &plan.target, log, dry_run);
+        if turn.store().record_kind() == RecordKind::File {
+            let steps = turn.steps.iter().copied();
+            (steps.filter(|&step| self.migrator.registry.step(step).picks_files()))
+                .for_each(|step| tally.expect_files(step));
         }
-        turn.attempt(&self.id, Action::Stamp)?.to = vec![plan.target.clone()];
-        let tally = Tally::new(
-            &plan.store,
-            &plan.domain,
-            &plan.target,
-            Log::new(None),
-            false,
-        );
-        self.report.stores.push(tally.finish()?);
-        Ok(())
+        Ok((tally, originals.transpose()?))
     }
 
     fn keep(&mut self, turn: &mut Turn, report: StoreReport, originals: Option<Writer>) {
@@ -239,6 +300,17 @@ impl Run<'_> {
         }
     }
 
+    /// The steps that the stitcher did or, if there are none, all of them.
+    fn suspects(&self, turn: &Turn) -> Vec<Suspect> {
+        let steps = turn
+            .steps
+            .iter()
+            .map(|&step| self.migrator.registry.step(step));
+        let any_stitched = steps.clone().any(Step::needs_stitcher);
+        let steps = steps.filter(|step| step.needs_stitcher() || !any_stitched);
+        steps.map(Suspect::of).collect()
+    }
+
     /// Everything between the last record and the commit.
     fn finish(&mut self, turns: &mut [Turn]) -> Result<()> {
         if self.report.counts().failed > 0 {
@@ -247,7 +319,8 @@ impl Run<'_> {
         for turn in turns.iter_mut().filter(|turn| turn.attempt.is_some()) {
             let store = &turn.job.name;
             self.migrator.observer().tell(Progress::Finishing { store });
-            turn.within(|turn| turn.job.store.verify(&turn.opening.cancellation))?;
+            turn.within(|turn| turn.job.store.verify(&turn.opening.cancellation))
+                .map_err(|error| error.suspecting(&self.suspects(turn)))?;
         }
         self.originals.iter_mut().try_for_each(Writer::finish)?;
         self.originals.drain(..).for_each(Writer::persist);
@@ -262,115 +335,5 @@ fn has_records(store: &mut dyn Store) -> Result<bool> {
         if batch.len() > 0 || batch.is_end() {
             return Ok(batch.len() > 0);
         }
-    }
-}
-
-/// A worker's part: runs a batch through the engine, and delivers it in one or more pieces.
-pub fn migrate_batch<T>(
-    engine: &mut Engine,
-    task: Task,
-    batch: Batch,
-    deliver: Deliver<T>,
-    mut finish: impl FnMut(Changes) -> T,
-) {
-    let batch = Arc::new(batch);
-    let mut first = 0;
-    loop {
-        let mut outcomes = Outcomes::default();
-        let ran = engine.run(task, &batch, first, &mut outcomes);
-        first = outcomes.end();
-        let last = ran.is_err() || first == batch.len();
-        let batch = Arc::clone(&batch);
-        if deliver(ran.map(|()| finish(Changes { batch, outcomes }))).is_break() || last {
-            return;
-        }
-    }
-}
-
-/// Adds the highest generation in each result, if the store keeps claims.
-pub(super) fn note_generations(mut changes: Changes, task: Task, keeps_claims: bool) -> Changes {
-    if keeps_claims {
-        let migrated = match task.origin {
-            Origin::All(_) => &Origin::All(task.course.root().target.clone()),
-            each => each,
-        };
-        let Changes { batch, outcomes } = &changes;
-        let highest = |place| {
-            (task
-                .course
-                .highest_in(migrated, outcomes.body(batch, place)?))
-            .ok()?
-        };
-        changes.outcomes.generations = (0..outcomes.states.len()).map(highest).collect();
-    }
-    changes
-}
-
-/// The store's own part of one pass over its records.
-struct Pass<'a> {
-    store: &'a mut dyn Store,
-    plan: &'a StorePlan,
-    tally: Tally,
-    originals: Option<Writer>,
-    observer: &'a Observer,
-}
-
-type Piece = (Changes, Option<Block>);
-
-impl Pass<'_> {
-    fn run(&mut self, migrator: &Migrator, task: Task, keeps_claims: bool) -> Result<()> {
-        let kind = task.kind;
-        // Digests of such small records would outweigh them. The file's own hash serves.
-        let digests =
-            self.originals.is_some() && kind != RecordKind::Fixed && !images::has_rows(self.store);
-        self.tell_progress();
-        migrator.pipeline().run(self, || {
-            let mut engine = Engine::new(&migrator.registry);
-            let mut buffer = Vec::new();
-            move |batch: Batch, deliver: Deliver<Piece>| {
-                migrate_batch(&mut engine, task, batch, deliver, |changes| {
-                    let changes = note_generations(changes, task, keeps_claims);
-                    let block =
-                        || Block::of_changes(&changes, kind == RecordKind::Value, &mut buffer);
-                    let block = digests.then(block);
-                    (changes, block)
-                });
-            }
-        })
-    }
-
-    fn tell_progress(&self) {
-        self.observer.tell(Progress::Records {
-            store: &self.plan.store,
-            done: self.tally.counts().records(),
-            total: self.plan.records,
-        });
-    }
-}
-
-impl Ends<Piece> for Pass<'_> {
-    fn read(&mut self, batch: &mut Batch) -> Result<()> {
-        self.store.read(batch)
-    }
-
-    fn accept(&mut self, (mut changes, mut block): Piece) -> Result<ControlFlow<()>> {
-        let mut receipt = Receipt::default();
-        match self.originals.is_some() && images::has_rows(self.store) {
-            true => block = Some(images::write(self.store, &changes, &mut receipt, true)?),
-            false => self.store.write(&changes, &mut receipt)?,
-        }
-        changes.add_hints(|record| self.store.hint(record));
-        changes.reject(receipt.rejected);
-        let flow = self.tally.add(&changes)?;
-
-        if self.tally.counts().failed > 0 {
-            self.originals = None;
-        }
-        if let (Some(originals), Some(block)) = (&mut self.originals, block) {
-            originals.append(&block)?;
-            originals.append(&Block::of_dropped(&changes, &receipt.remains))?;
-        }
-        self.tell_progress();
-        Ok(flow)
     }
 }

@@ -3,9 +3,11 @@
 mod commit;
 pub mod each;
 mod images;
+mod legs;
 pub mod log;
 mod matcher;
 mod migrate;
+mod pass;
 pub mod retention;
 mod rollback;
 mod stamp;
@@ -14,13 +16,14 @@ mod undo;
 
 use std::time::Duration;
 
-pub use self::migrate::{Mode, migrate_batch};
+pub use self::migrate::Mode;
+pub use self::pass::migrate_batch;
 use crate::cancel::Cancellation;
 use crate::course::{Aim, DomainVersion};
 use crate::error::Result;
-use crate::history::{Action, Attempt, RunId, Stamp};
+use crate::history::{Action, Attempt, RunId, Stamp, Versions};
 use crate::migrator::Migrator;
-use crate::resolve::Direction;
+use crate::resolve::{Direction, StepId};
 use crate::store::{Access, Opening, Store};
 use crate::version::Version;
 
@@ -31,8 +34,10 @@ pub const DEFAULT_KEEP: usize = 3;
 pub struct Job<'a> {
     pub(crate) name: String,
     pub(crate) domain: String,
+    /// All of them, the first included, if it was given a list.
+    pub(crate) listed: Vec<String>,
     pub(crate) store: &'a mut dyn Store,
-    pub(crate) from: Option<Version>,
+    pub(crate) from: Versions,
     pub(crate) aim: Aim,
     pub(crate) keep: usize,
     pub(crate) commits_each: bool,
@@ -47,11 +52,28 @@ impl<'a> Job<'a> {
             name: store.name(),
             domain: domain.to_owned(),
             store,
-            from: None,
+            listed: Vec::new(),
+            from: Versions::new(),
             aim: Aim::default(),
             keep: DEFAULT_KEEP,
             commits_each: false,
             disposable: false,
+        }
+    }
+
+    /// A stamped store, such as a project's folder, that has a version of each of these domains.
+    /// Their chains run one after another, in this order, and commit together.
+    pub fn with_domains(domains: &[&str], store: &'a mut dyn Store) -> Self {
+        Self {
+            listed: domains.iter().map(|domain| domain.to_string()).collect(),
+            ..Self::new(domains.first().unwrap_or(&""), store)
+        }
+    }
+
+    pub(crate) fn domains(&self) -> Vec<String> {
+        match self.listed.is_empty() {
+            true => vec![self.domain.clone()],
+            false => self.listed.clone(),
         }
     }
 
@@ -63,7 +85,13 @@ impl<'a> Job<'a> {
 
     /// The version of a store that has no stamp yet. A stamp that says otherwise is refused.
     pub fn from(mut self, version: impl Into<Version>) -> Self {
-        self.from = Some(version.into());
+        self.from.insert(self.domain.clone(), version.into());
+        self
+    }
+
+    /// Like [`Job::from`], for one of several domains.
+    pub fn domain_from(mut self, domain: &str, version: impl Into<Version>) -> Self {
+        self.from.insert(domain.to_owned(), version.into());
         self
     }
 
@@ -111,6 +139,8 @@ pub(crate) struct Turn<'j, 'a> {
     /// Absent if the store has nothing to commit.
     attempt: Option<Attempt>,
     stamp: Option<Stamp>,
+    /// Those of a migration, in order.
+    steps: Vec<StepId>,
 }
 
 impl<'j, 'a> Turn<'j, 'a> {
@@ -122,6 +152,7 @@ impl<'j, 'a> Turn<'j, 'a> {
             history: Vec::new(),
             attempt: None,
             stamp: None,
+            steps: Vec::new(),
         };
         turn.within(|turn| turn.job.store.begin(&turn.opening))?;
         Ok(turn)
@@ -183,7 +214,9 @@ impl Migrator {
             access,
             domain: job.domain.clone(),
             store: job.name.clone(),
-            adopted: job.from.clone(),
+            domains: job.domains(),
+            lists_domains: !job.listed.is_empty(),
+            adopted: job.from.get(&job.domain).cloned(),
             commits_each: job.commits_each,
             known: self.registry.domains.get(&job.domain).cloned(),
             lock_wait: settings.limits.lock_wait,

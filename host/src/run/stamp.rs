@@ -3,7 +3,7 @@
 use super::commit::conclude;
 use super::{Job, Turn};
 use crate::error::{Error, Result};
-use crate::history::{Action, RunId, Stamp};
+use crate::history::{Action, RunId, Stamp, Versions};
 use crate::migrator::Migrator;
 use crate::store::{Access, Store};
 use crate::version::Version;
@@ -16,23 +16,26 @@ impl Migrator {
         store: &mut dyn Store,
         version: impl Into<Version>,
     ) -> Result<()> {
-        self.stamp_job(&mut Job::new(domain, store), &version.into())
+        let (job, version) = (&mut Job::new(domain, store), version.into());
+        self.stamp_job(job, Versions::from([(domain.to_owned(), version)]))
     }
 
-    pub(crate) fn stamp_job(&self, job: &mut Job, version: &Version) -> Result<()> {
-        let domain = self.registry.domain(&job.domain)?;
-        domain.check_kind(version).map_err(Error::usage)?;
+    pub(crate) fn stamp_job(&self, job: &mut Job, versions: Versions) -> Result<()> {
+        for (domain, version) in &versions {
+            (self.registry.domain(domain)?.check_kind(version)).map_err(Error::usage)?;
+        }
         if job.store.versioning().is_some() {
             let problem = "its records carry their own version, so it takes no stamp";
             return Err(Error::usage(problem).in_store(&job.name));
         }
+        let domains = job.domains();
         let mut turn = Turn::begin(self, job, Access::Write)?;
         let prepared = turn.within(|turn| {
-            let before = turn.store().stamp()?.map(|stamp| stamp.version);
-            let attempt = turn.attempt(&RunId::new(), Action::Stamp)?;
-            attempt.from = Vec::from_iter(before);
-            attempt.to = vec![version.clone()];
-            turn.stamp = Some(Stamp::new(&domain.name, version));
+            let before = turn.store().stamp()?.map(|stamp| stamp.versions());
+            let mut before = before.unwrap_or_default();
+            (turn.attempt(&RunId::new(), Action::Stamp)?).set_moves(&domains, &before, &versions);
+            before.retain(|domain, _| domains.contains(domain));
+            turn.stamp = Stamp::of(before.into_iter().chain(versions).collect());
             Ok(())
         });
         conclude(&mut [turn], prepared)

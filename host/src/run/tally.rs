@@ -9,7 +9,10 @@ use serde_json::json;
 use super::log::Log;
 use crate::batch::{Change, Changes};
 use crate::error::Result;
-use crate::report::{Counts, FailureKind, Loss, LossCount, SHOWN, Sample, StoreReport};
+use crate::registry::Registry;
+use crate::report::{Counts, FailureKind, Loss, LossCount, SHOWN, Sample, StepReport, StoreReport};
+use crate::resolve::StepId;
+use crate::store::Performed;
 use crate::text::{hex, shorten};
 use crate::version::Version;
 
@@ -27,6 +30,8 @@ pub struct Tally {
     report: StoreReport,
     log: Log,
     losses: BTreeMap<Loss, u64>,
+    /// For some steps: how often they were skipped, and whether they have yet to meet a file.
+    steps: BTreeMap<StepId, (u64, bool)>,
     timeouts: u32,
     repeated: u64,
     sampling: bool,
@@ -42,6 +47,7 @@ impl Tally {
             counts: Counts::default(),
             failures: Vec::new(),
             losses: Vec::new(),
+            steps: Vec::new(),
             samples: Vec::new(),
             report_file: None,
             partial: false,
@@ -51,6 +57,7 @@ impl Tally {
             report,
             log,
             losses: BTreeMap::new(),
+            steps: BTreeMap::new(),
             timeouts: 0,
             repeated: 0,
             sampling,
@@ -69,8 +76,35 @@ impl Tally {
         self.repeated += records as u64;
     }
 
+    /// Forgets the records that another pass will count again.
+    pub fn begin_pass(&mut self) {
+        let counts = &mut self.report.counts;
+        (counts.changed, counts.unchanged, counts.skipped) = (0, 0, 0);
+    }
+
+    /// For a step that is for only some files, so that it is reported if it meets none.
+    pub fn expect_files(&mut self, step: StepId) {
+        self.steps.insert(step, (0, true));
+    }
+
+    pub fn add_operation(&mut self, step: StepId, performed: Performed) {
+        let skipped = u64::from(performed == Performed::Skipped);
+        self.steps
+            .insert(step, (skipped, performed == Performed::Unmatched));
+    }
+
     pub fn add(&mut self, changes: &Changes) -> Result<ControlFlow<()>> {
+        self.add_without_samples(changes)?;
+        if self.sampling {
+            self.sample(changes);
+        }
+        Ok(self.flow())
+    }
+
+    pub fn add_without_samples(&mut self, changes: &Changes) -> Result<()> {
         let outcomes = &changes.outcomes;
+        (outcomes.skips.iter()).for_each(|(_, step)| self.steps.entry(*step).or_default().0 += 1);
+        (outcomes.matched.iter()).for_each(|step| self.steps.entry(*step).or_default().1 = false);
         self.report.counts.add(changes);
         for (place, failure) in &outcomes.failures {
             let body = changes.record(*place).body;
@@ -91,11 +125,8 @@ impl Tally {
                 self.losses.insert(loss.clone(), 1);
             }
         }
-        if self.sampling {
-            self.sample(changes);
-        }
         self.report.partial = self.timeouts >= MOST_TIMEOUTS;
-        Ok(self.flow())
+        Ok(())
     }
 
     /// Whether the run is to go on.
@@ -127,7 +158,18 @@ impl Tally {
         self.report.samples.extend(samples.take(room));
     }
 
-    pub fn finish(mut self) -> Result<StoreReport> {
+    pub fn finish(mut self, registry: &Registry) -> Result<StoreReport> {
+        let notable = self
+            .steps
+            .iter()
+            .filter(|(_, (skipped, unmatched))| *skipped > 0 || *unmatched);
+        let notable = notable.map(|(&id, &(skipped, unmatched))| StepReport {
+            step: registry.step(id).label(),
+            file: registry.step(id).file().map(str::to_owned),
+            skipped,
+            unmatched,
+        });
+        self.report.steps = notable.collect();
         self.report.counts = self.counts();
         let losses = self.losses.into_iter();
         self.report.losses = losses

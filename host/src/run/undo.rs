@@ -97,6 +97,15 @@ fn begin(turn: &mut Turn, id: &RunId, migration: &Attempt) -> Result<String> {
     let attempt = turn.attempt(id, Action::Rollback)?;
     attempt.from.clone_from(&migration.to);
     attempt.to.clone_from(&migration.from);
+    let [before, after] = migration.moves();
+    if !migration.domains.is_empty() {
+        let domains: Vec<_> = migration
+            .domains
+            .iter()
+            .map(|one| one.domain.clone())
+            .collect();
+        attempt.set_moves(&domains, &after, &before);
+    }
     let stem = attempt.stem();
     if let Some(then) = migration
         .scope
@@ -112,8 +121,8 @@ fn begin(turn: &mut Turn, id: &RunId, migration: &Attempt) -> Result<String> {
             "another process has just migrated it or rolled it back; see `upcaster history`",
         ));
     }
-    if let (Some(_), [version]) = (turn.store().stamp()?, &migration.from[..]) {
-        turn.stamp = Some(Stamp::new(&migration.domain, version));
+    if let Some(stamp) = turn.store().stamp()?.filter(|_| migration.from.len() == 1) {
+        turn.stamp = Stamp::of(stamp.versions().into_iter().chain(before).collect());
     }
     Ok(stem)
 }

@@ -3,6 +3,7 @@
 pub mod conformance;
 pub(crate) mod files;
 mod in_use;
+mod operation;
 pub(crate) mod private;
 mod relation;
 #[cfg(feature = "sqlite")]
@@ -11,6 +12,7 @@ pub(crate) mod sqlite;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use self::operation::{Operation, Performed, Stitch};
 pub use self::private::PrivateFolder;
 pub use self::relation::Relation;
 pub use crate::batch::{Batch, Change, Changes, Record};
@@ -48,6 +50,12 @@ pub trait Store {
     /// The stamp that was last committed.
     fn stamp(&mut self) -> Result<Option<Stamp>>;
 
+    /// Whether its stamp lies among its records, and must be written, by [`Operation::Stamp`],
+    /// before they are verified.
+    fn holds_its_stamp(&self) -> bool {
+        false
+    }
+
     /// Refuses a stamp that the content shows to be wrong.
     fn check_stamp(&mut self, _stamp: &Stamp) -> Result<()> {
         Ok(())
@@ -72,6 +80,11 @@ pub trait Store {
         Ok(None)
     }
 
+    /// How many of its files a step is for, if it is a folder.
+    fn count_files(&mut self, _is_for: &dyn Fn(&str) -> bool) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
     /// Refuses a run that it could not carry out, and otherwise gives notes for the plan.
     fn preview(&mut self, _drops: bool) -> Result<Vec<String>> {
         Ok(Vec::new())
@@ -83,6 +96,27 @@ pub trait Store {
 
     /// Makes these changes within the transaction.
     fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()>;
+
+    /// Says why it could not carry out an operation, with the remedy.
+    fn check_operation(&self, _operation: &Operation) -> Result<(), &'static str> {
+        Err("this kind of store cannot do that")
+    }
+
+    /// Carries out, within the transaction, an operation that it has accepted.
+    fn perform(&mut self, _operation: &Operation) -> Result<Performed> {
+        Err(Error::usage("it can only have its records migrated"))
+    }
+
+    /// In a run with operations, comes before each of them and before each pass over the records.
+    /// Reading starts again from the first, and sees all that the transaction has written.
+    fn rewind(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// After `rewind`: whether the transaction has written a record that `read` gave.
+    fn has_written(&self, _record: Record) -> bool {
+        false
+    }
 
     /// Whether it can begin with [`Access::Each`].
     fn can_commit_each(&self) -> bool {
@@ -129,6 +163,11 @@ pub trait Store {
     /// Called after the last write, before the next store's first. Takes down what writing needed.
     fn settle(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether the user has given `verify` anything to check.
+    fn has_checks(&self) -> bool {
+        false
     }
 
     /// Runs deferred constraints and the user's own checks, once every store has settled.
@@ -227,6 +266,9 @@ pub struct Opening {
     pub access: Access,
     /// The domain of the records.
     pub domain: String,
+    /// That and any further ones, and whether they were given as a list.
+    pub(crate) domains: Vec<String>,
+    pub(crate) lists_domains: bool,
     pub(crate) store: String,
     /// The version that a store with no stamp was said to be in.
     pub(crate) adopted: Option<Version>,

@@ -47,7 +47,7 @@ pub fn builder(plugin: &[u8]) -> MigratorBuilder {
 }
 
 pub fn isolation(migrator: &Migrator) -> Isolation {
-    migrator.inspect().unwrap().remove(0).sandbox
+    migrator.inspect().unwrap().remove(0).sandbox.unwrap()
 }
 
 /// The verdicts on the records at these places. A record's key is its place.

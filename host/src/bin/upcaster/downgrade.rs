@@ -6,7 +6,7 @@ use crate::terminal::Terminal;
 
 /// Take the records down to an earlier version, through the plugins' down steps
 #[derive(clap::Args)]
-#[command(mut_arg("to", |to| to.required(true).help("The version to go down to")))]
+#[command(mut_arg("to", |to| to.required_unless_present("plan").help("The version to go down to")))]
 pub struct Downgrade {
     #[command(flatten)]
     migrate: Migrate,

@@ -46,8 +46,9 @@ fn describe(plugins: &[PluginInfo]) -> Text {
         );
         text.line(PLAIN, format!("  hash: {}", plugin.hash));
         match &plugin.sandbox {
-            Isolation::Rewind => text.line(PLAIN, "  sandbox: rewind"),
-            Isolation::Fresh { reason } => text.line(
+            None => text.line(PLAIN, "  sandbox: none needed, as it has no code"),
+            Some(Isolation::Rewind) => text.line(PLAIN, "  sandbox: rewind"),
+            Some(Isolation::Fresh { reason }) => text.line(
                 CAUTION,
                 format!(
                     "  sandbox: a fresh instance for each record, which is slow, because {reason}"

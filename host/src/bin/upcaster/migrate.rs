@@ -16,6 +16,14 @@ pub struct Migrate {
     #[arg(long, short)]
     yes: bool,
 
+    /// Run just what `upcaster plan --out` wrote to this file, without being asked
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["stores", "from", "to"])]
+    plan: Option<PathBuf>,
+
+    /// Something for the stitcher command to know
+    #[arg(long, value_name = "TEXT")]
+    note: Vec<String>,
+
     /// Run every record and every check, show sample changes, and commit nothing
     #[arg(long)]
     dry_run: bool,
@@ -43,10 +51,17 @@ impl Migrate {
         verb: &str,
         adjust: fn(Request) -> Request,
     ) -> Result<Exit> {
-        let project = terminal
-            .project()?
-            .configure(|builder| self.running.apply(builder))?;
-        let plan = project.plan(&adjust(self.scope.into()))?;
+        let project = terminal.project()?.configure(|builder| {
+            let builder = self
+                .note
+                .iter()
+                .fold(builder, |builder, note| builder.note(note));
+            self.running.apply(builder)
+        })?;
+        let plan = match &self.plan {
+            Some(file) => project.approved_plan(file)?,
+            None => project.plan(&adjust(self.scope.into()))?,
+        };
         if !plan.is_pending() && self.output.is_none() {
             let mut nothing = Report::default();
             nothing.dry_run = self.dry_run;
@@ -61,7 +76,10 @@ impl Migrate {
             (_, true) => (Mode::NoRollback, ", with no way back"),
             _ => (Mode::Commit, ""),
         };
-        terminal.approve(&format!("{verb}{warning}?"), self.yes || harmless)?;
+        terminal.approve(
+            &format!("{verb}{warning}?"),
+            self.yes || self.plan.is_some() || harmless,
+        )?;
         let report = match &self.output {
             Some(folder) => project.apply_to_copy(&plan, folder)?,
             None => project.apply(&plan, mode)?,

@@ -37,9 +37,8 @@ pub struct Running {
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZero<usize>>,
 
-    /// A parameter for the plugins: NAME=TEXT, or NAME:=JSON
-    #[arg(long, value_name = "NAME=TEXT")]
-    param: Vec<String>,
+    #[command(flatten)]
+    parameters: Parameters,
 
     /// Give every record a new instance, in place of rewinding one: slower, with the same results
     #[arg(long)]
@@ -49,7 +48,20 @@ pub struct Running {
 impl Running {
     pub fn apply(&self, builder: MigratorBuilder) -> Result<MigratorBuilder> {
         let builder = (self.jobs.into_iter()).fold(builder, MigratorBuilder::jobs);
-        let builder = builder.fresh_instances(self.fresh_instances);
+        self.parameters
+            .apply(builder.fresh_instances(self.fresh_instances))
+    }
+}
+
+#[derive(Args)]
+pub struct Parameters {
+    /// A parameter for the plugins: NAME=TEXT, or NAME:=JSON
+    #[arg(long, value_name = "NAME=TEXT")]
+    param: Vec<String>,
+}
+
+impl Parameters {
+    pub fn apply(&self, builder: MigratorBuilder) -> Result<MigratorBuilder> {
         (self.param.iter()).try_fold(builder, |builder, text| builder.parameter_assignment(text))
     }
 }

@@ -19,9 +19,8 @@ impl Status {
     pub fn run(self, terminal: &Terminal) -> Result<Exit> {
         let status = terminal.project()?.status(&self.scope.into())?;
         terminal.result(&status, || show::plan::status(&status));
-        let refused = status.stores.iter().any(|store| store.refusal.is_some());
         Ok(match self.check {
-            true if refused => Exit::Refused,
+            true if status.is_refused() => Exit::Refused,
             true if status.is_pending() => Exit::Failed,
             _ => Exit::Done,
         })

@@ -32,9 +32,9 @@ pub struct Bump {
     /// file's own operator stays.
     #[cfg_attr(test, schemars(with = "String"))]
     version: Requirement,
-    /// Also replaces a version that is higher, as a down step must.
+    /// Also replaces a version that is higher. A down step always does.
     #[serde(default)]
-    allow_downgrade: bool,
+    pub allow_downgrade: bool,
 }
 
 #[derive(Debug, Deserialize)]

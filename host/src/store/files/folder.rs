@@ -1,6 +1,7 @@
 //! A store in which each file is one record.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,7 +9,7 @@ use cap_std::fs::Dir;
 
 use super::Contents;
 use super::claims::{MinGeneration, Needs};
-use super::journal::parent;
+use super::journal::{Entry, parent};
 use super::lines::BYTE_ORDER_MARK;
 use super::mark::Mark;
 use super::staging::{Staging, refuse_if_open, replaceable};
@@ -33,7 +34,8 @@ pub struct Folder {
     live: bool,
     /// In that case, the folders whose claim is above what the plugins know.
     newer: BTreeMap<PathBuf, Claim>,
-    next: usize,
+    /// The files that are still to be read, last first, each with its size when last seen.
+    unread: Vec<(PathBuf, u64)>,
     buffer: Vec<u8>,
 }
 
@@ -43,19 +45,69 @@ impl Folder {
         let Listing { files, unfollowed } = walk.list(root)?;
         Ok(Self {
             walk,
+            unread: files
+                .iter()
+                .rev()
+                .map(|(path, file)| (path.clone(), file.size))
+                .collect(),
             files: files.into_iter().collect(),
             unfollowed,
             claims,
             needs: BTreeMap::new(),
             live,
             newer: BTreeMap::new(),
-            next: 0,
             buffer: Vec::new(),
         })
     }
 
-    /// `size` is what it was when last seen.
-    fn read_file(&mut self, root: &Dir, path: &Path, size: u64, batch: &mut Batch) {
+    pub fn selects(&self, path: &Path) -> bool {
+        self.walk.selects(path)
+    }
+
+    pub fn excludes(&self, path: &Path) -> bool {
+        self.walk.excludes(path)
+    }
+
+    pub fn count(&self, is_for: &dyn Fn(&str) -> bool) -> u64 {
+        let paths = self.files.iter().map(|(path, _)| path.to_string_lossy());
+        paths.filter(|path| is_for(path)).count() as u64
+    }
+
+    /// The files and their sizes once what is staged has been committed, in order.
+    pub fn files_with(&self, staging: &Staging) -> Vec<(PathBuf, u64)> {
+        let size = |entry: &Entry| Some((entry.path.clone(), entry.new.as_ref()?.size));
+        let listed = self.files.iter().filter_map(|(path, file)| {
+            (staging.entry(path)).map_or(Some((path.clone(), file.size)), size)
+        });
+        let added = staging
+            .entries
+            .iter()
+            .filter(|entry| entry.old.is_none() && self.selects(&entry.path));
+        let mut files: Vec<_> = listed.chain(added.filter_map(size)).collect();
+        files.sort();
+        files
+    }
+
+    pub fn rewind(&mut self, staging: &Staging) {
+        self.unread = self.files_with(staging);
+        self.unread.reverse();
+    }
+
+    pub fn read_through(&mut self, open: impl Fn(&Path) -> io::Result<File>, batch: &mut Batch) {
+        while !batch.is_full()
+            && let Some((path, size)) = self.unread.pop()
+        {
+            self.read_file(&open, &path, size, batch);
+        }
+    }
+
+    fn read_file(
+        &mut self,
+        open: impl Fn(&Path) -> io::Result<File>,
+        path: &Path,
+        size: u64,
+        batch: &mut Batch,
+    ) {
         let address = path.as_os_str().as_encoded_bytes();
         let key = &escape_invalid(address);
         let limit = (batch.record_limit() + BYTE_ORDER_MARK.len()) as u64;
@@ -74,8 +126,7 @@ impl Folder {
         }
         self.buffer.clear();
         self.buffer.reserve(size as usize + 1);
-        let read =
-            (root.open(path)).and_then(|file| file.take(limit + 1).read_to_end(&mut self.buffer));
+        let read = open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut self.buffer));
         match read {
             Err(gone) if self.live && gone.kind() == io::ErrorKind::NotFound => return,
             Err(cause) => return batch.push_unreadable(key, format!("it cannot be read: {cause}")),
@@ -96,6 +147,10 @@ impl Folder {
 }
 
 impl Contents for Folder {
+    fn as_folder(&mut self) -> Option<&mut Folder> {
+        Some(self)
+    }
+
     fn extent(&self) -> Option<Extent> {
         Some(Extent {
             records: self.files.len() as u64,
@@ -115,17 +170,13 @@ impl Contents for Folder {
     }
 
     fn read(&mut self, root: &Dir, batch: &mut Batch) -> Result<()> {
-        while self.next < self.files.len() && !batch.is_full() {
-            let (path, signature) = self.files[self.next].clone();
-            self.read_file(root, &path, signature.size, batch);
-            self.next += 1;
-        }
+        self.read_through(|path| Ok(root.open(path)?.into_std()), batch);
         Ok(())
     }
 
     fn read_again(&mut self, root: &Dir, record: Record, batch: &mut Batch) {
         let path = os::path_from_bytes(record.address.to_vec());
-        self.read_file(root, &path, 0, batch);
+        self.read_file(|path| Ok(root.open(path)?.into_std()), &path, 0, batch);
     }
 
     fn write(
@@ -146,7 +197,7 @@ impl Contents for Folder {
                 continue;
             }
             // A live commit looks for writers as it replaces each file.
-            if !self.live {
+            if !self.live && !staging.has(&path) {
                 refuse_if_open(root, &path)?;
             }
             let staged = match stage(root, staging, &path, record, change) {
@@ -204,9 +255,12 @@ fn stage(
     record: Record,
     change: Change,
 ) -> io::Result<Result<(), String>> {
-    let old = match replaceable(root, path)? {
-        Ok(old) => old,
-        Err(cause) => return Ok(Err(cause)),
+    let old = match staging.has(path) {
+        true => staging.open(root, path)?,
+        false => match replaceable(root, path)? {
+            Ok(old) => old,
+            Err(cause) => return Ok(Err(cause)),
+        },
     };
     let prefix = if record.tag == MARKED {
         BYTE_ORDER_MARK
@@ -227,6 +281,6 @@ fn stage(
         staged.write_all(body.strip_prefix(prefix).unwrap_or(body))?;
         new = Some(staged.marker.finish());
     }
-    staging.add(path, Some(Mark::of(&[prefix, record.body])), new);
+    staging.set(path, Some(Mark::of(&[prefix, record.body])), new)?;
     Ok(Ok(()))
 }

@@ -17,7 +17,7 @@ use super::mark::Mark;
 use crate::error::{Cannot, Result};
 use crate::history::decode;
 use crate::os;
-use crate::run::retention::suffix::UNAPPLIED_FILES;
+use crate::run::retention::suffix::{SAVED_FILES, UNAPPLIED_FILES};
 use crate::store::private::found;
 
 /// The commit in progress, within the private folder. The next three are within this one.
@@ -39,6 +39,9 @@ pub struct Journal {
     /// Whether the application is writing meanwhile, so that each file stands or falls alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub live: bool,
+    /// The folders that a migration makes for new files, or that a rollback removes if they are empty.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub folders: BTreeSet<String>,
 }
 
 /// One file's change. A side is absent where the file is.
@@ -128,6 +131,14 @@ impl Journal {
                 }
             }
             self.sync_files(site)?;
+            for folder in self
+                .folders
+                .iter()
+                .rev()
+                .filter(|_| self.old_suffix == SAVED_FILES)
+            {
+                let _ = site.root.remove_dir(folder);
+            }
             site.private.rename(pending(LEDGER), site.private, LEDGER)?;
         }
         self.file_away(site.private)?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::journal::{Entry, Journal, Site};
 use super::mark::Mark;
 use super::walk::Selection;
-use crate::error::{Cannot, Result};
+use crate::error::{Cannot, Error, Result};
 use crate::history::{Action, Attempt, FORMAT, Stamp, decode, encode, in_effect};
 use crate::os;
 use crate::store::private::found;
@@ -56,18 +56,44 @@ impl Ledger {
         file.sync_all()
     }
 
+    /// Refuses a stamp that is for other files than the store now selects, or for other content.
+    pub fn check(&self, site: Site, stamp: &Stamp, selection: Option<&Selection>) -> Result<()> {
+        let remedy = "say which version the files are in with `upcaster stamp`";
+        if let (Some(then), Some(now)) = (&self.selection, selection)
+            && then != now
+        {
+            return Err(Error::refused(format!(
+                "its stamp is for the files with {then}, and it now has {now}; \
+                 change that back, or {remedy}"
+            )));
+        }
+        match self
+            .contradictions(site, stamp, selection.is_none())?
+            .pop_first()
+        {
+            Some((file, Suspicion { stamp, version, .. })) => Err(Error::refused(format!(
+                "its stamp says version {stamp}, but {} holds what it held at version {version}, \
+                 as if restored without the stamp; {remedy}",
+                file.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The files that are, byte for byte, what they were at a version other than the stamp's, as
     /// happens when files are restored from a backup or from version control without the stamp.
     pub fn contradictions(
         &self,
         site: Site,
-        stamp: &Version,
+        stamp: &Stamp,
         may_grow: bool,
     ) -> Result<BTreeMap<PathBuf, Suspicion>> {
         let in_effect = in_effect(&self.history);
         let mut suspects = BTreeMap::<PathBuf, Suspicion>::new();
+        let versions = stamp.versions();
         for migration in &self.history {
-            let (Action::Migrate, None, [from], [to]) = (
+            let (Some(stamp), Action::Migrate, None, [from], [to]) = (
+                versions.get(&migration.domain),
                 migration.action,
                 &migration.failure,
                 &migration.from[..],
@@ -106,7 +132,14 @@ impl Ledger {
                         let earlier = suspects.remove(&path).map(|earlier| earlier.runs);
                         let runs = [earlier.unwrap_or_default(), vec![run.clone()]].concat();
                         let version = version.clone();
-                        suspects.insert(path, Suspicion { version, runs });
+                        suspects.insert(
+                            path,
+                            Suspicion {
+                                stamp: stamp.clone(),
+                                version,
+                                runs,
+                            },
+                        );
                     }
                     Some(_) if passed || stamp == from => drop(suspects.remove(&path)),
                     _ => {}
@@ -119,6 +152,8 @@ impl Ledger {
 
 /// The version that a file seems to be in, and the stems of the runs that say so.
 pub struct Suspicion {
+    /// What the stamp says instead.
+    pub stamp: Version,
     pub version: Version,
     pub runs: Vec<String>,
 }

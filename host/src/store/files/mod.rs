@@ -1,7 +1,9 @@
 //! Stores that are files: one file of lines or fixed-size records, or a folder of one file each.
 
 mod claims;
+mod command;
 mod copy;
+mod draft;
 mod exchange;
 mod fixed;
 mod folder;
@@ -9,34 +11,35 @@ mod journal;
 mod ledger;
 pub mod lines;
 mod mark;
+mod operations;
 mod restore;
 mod staging;
+mod stamp_file;
+mod stitcher;
 mod stream;
 mod transaction;
-mod verify;
 mod walk;
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
 pub use self::claims::MinGeneration;
+use self::command::Command;
 use self::fixed::{FixedReader, Sizes};
 use self::folder::Folder;
-use self::journal::{Ending, Journal, parent, staged_name};
-use self::ledger::Suspicion;
+use self::journal::{Ending, Journal, parent};
 use self::lines::LineReader;
 use self::staging::{Staging, refuse_if_open};
+pub use self::stamp_file::StampFile;
 use self::stream::{Reader, Stream};
 use self::transaction::Transaction;
-use self::verify::Verify;
 use self::walk::Walk;
 pub use self::walk::{Selection, Surroundings};
 use super::private::found;
 use super::{
-    Access, Batch, Changes, Claim, Extent, Opening, PrivateFolder, Receipt, Record, RecordKind,
-    Stamp, Store,
+    Access, Batch, Changes, Claim, Extent, Opening, Operation, Performed, PrivateFolder, Receipt,
+    Record, RecordKind, Stamp, Store,
 };
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
@@ -61,12 +64,18 @@ struct Settings {
     selection: Option<Selection>,
     field: Option<Versioning>,
     claims: Option<MinGeneration>,
-    verify: Option<Verify>,
+    stamp_file: Option<StampFile>,
+    verify: Option<Command>,
+    stitcher: Option<Command>,
     surroundings: Surroundings,
 }
 
 /// What differs between the two shapes.
 trait Contents {
+    fn as_folder(&mut self) -> Option<&mut Folder> {
+        None
+    }
+
     fn extent(&self) -> Option<Extent> {
         None
     }
@@ -106,6 +115,8 @@ struct Open {
     staging: Option<Staging>,
     journal: Option<Journal>,
     overtaken: Vec<PathBuf>,
+    /// Whether the run reads what it has staged.
+    rereads: bool,
     transaction: Transaction,
 }
 
@@ -132,7 +143,9 @@ impl FileStore {
             field: None,
             claims: None,
             kind,
+            stamp_file: None,
             verify: None,
+            stitcher: None,
             surroundings: Surroundings::default(),
         };
         let open = None;
@@ -151,14 +164,24 @@ impl FileStore {
         self
     }
 
+    /// For a folder: keeps the stamp in one of its own files, and not in `.upcaster/`.
+    pub fn stamped_in(mut self, file: StampFile) -> Self {
+        self.settings.stamp_file = Some(file);
+        self
+    }
+
+    /// For a folder: the command that carries out the steps of `.json` plugins which need the
+    /// stitcher. It runs in a complete copy, outside the sandbox, with its task on standard input.
+    /// A program with a relative path is looked for in `home`.
+    pub fn stitcher(mut self, program: &str, arguments: &[String], home: &Path) -> Self {
+        self.settings.stitcher = Some(Command::new("stitcher", program, arguments, home));
+        self
+    }
+
     /// A command that must succeed in a complete copy of the migrated store before the commit.
     /// A program with a relative path is looked for in that copy, and then in `home`.
     pub fn verify(mut self, program: &str, arguments: &[String], home: &Path) -> Self {
-        self.settings.verify = Some(Verify {
-            program: program.to_owned(),
-            arguments: arguments.to_vec(),
-            home: home.to_owned(),
-        });
+        self.settings.verify = Some(Command::new("verify", program, arguments, home));
         self
     }
 
@@ -212,6 +235,13 @@ impl Open {
             }
             _ => {}
         }
+        if settings.stamp_file.is_some()
+            && (settings.field.is_some() || settings.selection.is_none())
+        {
+            return Err(Error::usage(
+                "only a folder whose records hold no version can have its `version` in a `file`",
+            ));
+        }
         if opening.commits_each && settings.verify.is_some() {
             return Err(Error::usage(
                 "`verify` needs all records migrated before any is committed; \
@@ -223,8 +253,14 @@ impl Open {
         let real = found(settings.path.canonicalize()).cannot(format_args!("open {shown}"))?;
         let real = real.ok_or_else(|| super::missing(&settings.path))?;
         let kind = real.metadata().cannot(format_args!("open {shown}"))?;
+        // A list of domains may grow or be reordered, and its history must stay with it.
+        let domain = if opening.lists_domains {
+            ""
+        } else {
+            &opening.domain
+        };
         let (base, file, name) = match (&settings.selection, real.file_name()) {
-            (Some(_), _) if kind.is_dir() => (&*real, "".as_ref(), opening.domain.as_bytes()),
+            (Some(_), _) if kind.is_dir() => (&*real, "".as_ref(), domain.as_bytes()),
             (None, Some(name)) if kind.is_file() => (parent(&real), name, name.as_encoded_bytes()),
             (Some(_), _) => return Err(Error::usage(format!("{shown} is not a folder"))),
             (None, _) => return Err(Error::usage(format!("{shown} is not a regular file"))),
@@ -239,6 +275,7 @@ impl Open {
             staging: None,
             journal: None,
             overtaken: Vec::new(),
+            rereads: false,
             transaction: Transaction::begin(base, private, opening)?,
         })
     }
@@ -301,32 +338,23 @@ impl Open {
         result
     }
 
+    fn with_folder(&mut self, action: impl FnOnce(&mut Folder, &Dir, &Staging)) -> Result<()> {
+        self.staged(|open, staging| {
+            let (contents, root) = open.contents()?;
+            if let Some(folder) = contents.as_folder() {
+                action(folder, root, staging);
+            }
+            Ok(())
+        })
+    }
+
     fn take_staging(&mut self) -> Result<Staging> {
         match self.staging.take() {
             Some(staging) => Ok(staging),
-            None => (self.transaction).start_staging(self.settings.verify.is_some()),
-        }
-    }
-
-    fn copy_to(&self, folder: &Path) -> io::Result<()> {
-        let Transaction { root, base, .. } = &self.transaction;
-        match self.settings.selection {
-            Some(_) => copy::copy_folder(root, base, folder),
-            None => copy::copy_file(root, &self.file, &folder.join(&self.file)),
-        }
-    }
-
-    fn migrated_copy(&self, staging: &Staging) -> io::Result<tempfile::TempDir> {
-        let copy = self.transaction.scratch_folder()?;
-        self.copy_to(copy.path())?;
-        for (place, entry) in staging.entries.iter().enumerate() {
-            let path = copy.path().join(&entry.path);
-            found(std::fs::remove_file(&path))?;
-            if let (Some(folder), Some(_)) = (&staging.folder, &entry.new) {
-                copy::copy_file(folder, &staged_name(place), &path)?;
+            None => {
+                (self.transaction).start_staging(self.rereads || self.settings.verify.is_some())
             }
         }
-        Ok(copy)
     }
 
     /// Whether the application may go on writing.
@@ -370,38 +398,22 @@ impl Store for FileStore {
     }
 
     fn stamp(&mut self) -> Result<Option<Stamp>> {
-        Ok(self.open()?.transaction.ledger.stamp.clone())
+        self.open()?.read_stamp()
+    }
+
+    fn holds_its_stamp(&self) -> bool {
+        self.settings.stamp_file.is_some()
     }
 
     fn check_stamp(&mut self, stamp: &Stamp) -> Result<()> {
-        let open = self.open()?;
-        let (ledger, version) = (&open.transaction.ledger, &stamp.version);
-        let remedy = "say which version the files are in with `upcaster stamp`";
-        if let (Some(then), Some(now)) = (&ledger.selection, &open.settings.selection)
-            && then != now
-        {
-            return Err(Error::refused(format!(
-                "its stamp is for the files with {then}, and it now has {now}; \
-                 change that back, or {remedy}"
-            )));
-        }
-        let Some(site) = open.transaction.site() else {
+        // A stamp among the files is restored with them.
+        if self.holds_its_stamp() {
             return Ok(());
-        };
-        match (ledger.contradictions(site, version, open.settings.selection.is_none())?).pop_first()
-        {
-            Some((
-                file,
-                Suspicion {
-                    version: actual, ..
-                },
-            )) => Err(Error::refused(format!(
-                "its stamp says version {version}, but {} holds what it held at version {actual}, \
-                 as if restored without the stamp; {remedy}",
-                file.display()
-            ))),
-            None => Ok(()),
         }
+        let open = self.open()?;
+        let (ledger, selection) = (&open.transaction.ledger, &open.settings.selection);
+        (open.transaction.site())
+            .map_or(Ok(()), |site| ledger.check(site, stamp, selection.as_ref()))
     }
 
     fn scope(&self) -> Option<String> {
@@ -429,8 +441,40 @@ impl Store for FileStore {
     }
 
     fn read(&mut self, batch: &mut Batch) -> Result<()> {
-        let (contents, root) = self.open()?.contents()?;
-        contents.read(root, batch)
+        let open = self.open()?;
+        if !open.rereads {
+            let (contents, root) = open.contents()?;
+            return contents.read(root, batch);
+        }
+        open.with_folder(|folder, root, staging| {
+            folder.read_through(|path| staging.open(root, path), batch)
+        })
+    }
+
+    fn count_files(&mut self, is_for: &dyn Fn(&str) -> bool) -> Result<Option<u64>> {
+        let (contents, _) = self.open()?.contents()?;
+        Ok(contents.as_folder().map(|folder| folder.count(is_for)))
+    }
+
+    fn check_operation(&self, operation: &Operation) -> Result<(), &'static str> {
+        operations::check(&self.settings, operation)
+    }
+
+    fn perform(&mut self, operation: &Operation) -> Result<Performed> {
+        (self.open()?).staged(|open, staging| open.perform(staging, operation))
+    }
+
+    fn rewind(&mut self) -> Result<()> {
+        let open = self.open()?;
+        open.rereads = true;
+        open.with_folder(|folder, _, staging| folder.rewind(staging))
+    }
+
+    fn has_written(&self, record: Record) -> bool {
+        let staging = self.open.as_ref().and_then(|open| open.staging.as_ref());
+        staging.is_some_and(|staging| {
+            staging.has(&crate::os::path_from_bytes(record.address.to_vec()))
+        })
     }
 
     fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
@@ -465,10 +509,6 @@ impl Store for FileStore {
     }
 
     fn restore_files(&mut self, migration: &Attempt) -> Result<Vec<String>> {
-        let is_fixed = self.settings.kind == RecordKind::Fixed;
-        if migration.counts.written() == 0 && !(is_fixed && migration.counts.records() > 0) {
-            return Ok(Vec::new());
-        }
         (self.open()?).staged(|open, staging| restore::stage(&open.transaction, staging, migration))
     }
 
@@ -480,13 +520,17 @@ impl Store for FileStore {
         Ok(())
     }
 
+    fn has_checks(&self) -> bool {
+        self.settings.verify.is_some()
+    }
+
     fn verify(&mut self, cancellation: &Cancellation) -> Result<()> {
         let Some(verify) = self.settings.verify.clone() else {
             return Ok(());
         };
         self.open()?.staged(|open, staging| {
             let copy = open.migrated_copy(staging).cannot("copy it for `verify`")?;
-            verify.run(copy.path(), cancellation)
+            verify.run(Some(&open.transaction.base), copy.path(), b"", cancellation)
         })
     }
 
@@ -494,15 +538,20 @@ impl Store for FileStore {
         let open = self.open()?;
         // Before any store of the run commits. `commit` looks again.
         open.check_untouched()?;
-        let staging = open.take_staging()?;
+        let mut staging = open.take_staging()?;
+        // A migration has written such a stamp by now, and a rollback restores its file.
+        if let (Action::Stamp, Some(stamp)) = (attempt.action, stamp) {
+            open.write_stamp(&mut staging, stamp)?;
+        }
+        let stamp = stamp.filter(|_| open.settings.stamp_file.is_none());
         if let (Action::Stamp, Some(stamp), Some(site)) =
             (attempt.action, stamp, open.transaction.site())
         {
             let may_grow = open.settings.selection.is_none();
-            let overruled =
-                open.transaction
-                    .ledger
-                    .contradictions(site, &stamp.version, may_grow)?;
+            let overruled = open
+                .transaction
+                .ledger
+                .contradictions(site, stamp, may_grow)?;
             (open.transaction.ledger.overruled)
                 .extend(overruled.into_values().flat_map(|suspicion| suspicion.runs));
         }

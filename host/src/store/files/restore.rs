@@ -24,11 +24,12 @@ pub fn stage(
     for stem in migration.commit_stems() {
         let journal = match Journal::finished(site.private, &stem)? {
             Some(journal) => journal,
-            // One of a run's many commits may have had no file to replace.
-            None if migration.batches.is_some() => continue,
+            // A commit may have had no file to replace.
+            None if migration.batches.is_some() || migration.counts.written() == 0 => continue,
             None => return Err(gone()),
         };
         let kept = PathBuf::from(format!("{stem}.{}", suffix::OLD_FILES));
+        staging.folders.extend(journal.folders);
         for entry in journal.files {
             if entry.old.is_some() && !exists(&kept.join(&entry.path))? {
                 match journal.live {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
@@ -25,6 +26,10 @@ pub struct Staging {
     /// Absent in a dry run that has no use for the new files.
     pub folder: Option<Dir>,
     pub entries: Vec<Entry>,
+    /// The place of each entry, by its path.
+    places: BTreeMap<PathBuf, usize>,
+    /// See [`Journal::folders`].
+    pub folders: BTreeSet<String>,
     /// In a rollback, the places of the entries whose old file is just what the migration wrote.
     pub disposable: BTreeSet<usize>,
 }
@@ -37,23 +42,88 @@ impl Staging {
         Ok(Self {
             folder,
             entries: Vec::new(),
+            places: BTreeMap::new(),
+            folders: BTreeSet::new(),
             disposable: BTreeSet::new(),
         })
     }
 
     /// Starts the file for the next entry, with the owner and permissions of `like`.
     pub fn create(&self, like: &File) -> io::Result<StagedFile> {
+        self.create_with(|file| os::copy_attributes(like, file))
+    }
+
+    /// The same, for a file that is new in the store at `root`.
+    pub fn create_in(&self, root: &Dir) -> io::Result<StagedFile> {
+        self.create_with(|file| os::suit_folder(&root.dir_metadata()?, file))
+    }
+
+    fn create_with(&self, set_up: impl FnOnce(&File) -> io::Result<()>) -> io::Result<StagedFile> {
         let Some(folder) = &self.folder else {
             return Ok(Marking::new(Box::new(io::sink())));
         };
         let file = os::create_private_file(folder, staged_name(self.entries.len()))?;
-        os::copy_attributes(like, &file)?;
+        set_up(&file)?;
         Ok(Marking::new(Box::new(os::WrittenEarly::new(file))))
     }
 
     pub fn add(&mut self, path: &Path, old: Option<Mark>, new: Option<Mark>) {
         let path = path.to_owned();
+        self.places.insert(path.clone(), self.entries.len());
         self.entries.push(Entry { path, old, new });
+    }
+
+    /// Like [`Staging::add`], for a file that may have an entry already. That keeps its old side.
+    pub fn set(&mut self, path: &Path, old: Option<Mark>, new: Option<Mark>) -> io::Result<()> {
+        let Some(&place) = self.places.get(path) else {
+            self.add(path, old, new);
+            return Ok(());
+        };
+        let last = self.entries.len() - 1;
+        self.take_file(new.is_some().then_some(last + 1), place)?;
+        self.entries[place].new = new;
+        if self.entries[place].old == self.entries[place].new {
+            let moved = (last != place && self.entries[last].new.is_some()).then_some(last);
+            self.take_file(moved, place)?;
+            self.places.insert(self.entries[last].path.clone(), place);
+            self.places.remove(&self.entries.swap_remove(place).path);
+        }
+        Ok(())
+    }
+
+    /// Gives an entry the staged file at another place, or none.
+    fn take_file(&self, from: Option<usize>, place: usize) -> io::Result<()> {
+        (self.folder.iter()).try_for_each(|folder| match from {
+            Some(from) => folder.rename(staged_name(from), folder, staged_name(place)),
+            None => found(folder.remove_file(staged_name(place))).map(drop),
+        })
+    }
+
+    pub fn entry(&self, path: &Path) -> Option<&Entry> {
+        self.places.get(path).map(|&place| &self.entries[place])
+    }
+
+    pub fn has(&self, path: &Path) -> bool {
+        self.places.contains_key(path)
+    }
+
+    /// Whether it has a file below this path.
+    pub fn has_within(&self, folder: &Path) -> bool {
+        let mut later = self
+            .places
+            .range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        later
+            .next()
+            .is_some_and(|(path, _)| path.starts_with(folder))
+    }
+
+    /// Opens a file of the store as it will be.
+    pub fn open(&self, root: &Dir, path: &Path) -> io::Result<File> {
+        let file = match (self.places.get(path), &self.folder) {
+            (Some(&place), Some(folder)) => folder.open(staged_name(place)),
+            _ => root.open(path),
+        };
+        Ok(file?.into_std())
     }
 
     /// Stages the old files of a migration. Each comes with the folder, within the private one,
@@ -63,9 +133,6 @@ impl Staging {
         Site { root, private }: Site,
         files: impl Iterator<Item = (Entry, PathBuf)>,
     ) -> Result<Vec<String>> {
-        // A file that was dropped and has come back is staged for removal by now.
-        let removals = self.entries.iter().map(|entry| entry.path.clone());
-        let removals: BTreeMap<PathBuf, usize> = removals.zip(0..).collect();
         let mut changed = Vec::new();
         for (Entry { path, old, new }, kept) in files {
             let shown = path.display();
@@ -91,28 +158,18 @@ impl Staging {
                 let what = format!("the original of {shown}");
                 return Err(crate::history::damaged(&what, "its hash has changed"));
             }
-            if let Some(&place) = removals.get(&path) {
-                (self.replace_removal(place, old)).cannot(format_args!("restore {shown}"))?;
-                continue;
-            }
-            if present == new {
+            // A file that was dropped and has come back is staged for removal by now.
+            if present == new && !self.has(&path) {
                 self.disposable.insert(self.entries.len());
             }
-            self.add(&path, present, old);
+            (self.set(&path, present, old)).cannot(format_args!("restore {shown}"))?;
         }
         Ok(changed)
     }
 
-    /// Gives the file that was just created to an earlier entry.
-    fn replace_removal(&mut self, place: usize, new: Option<Mark>) -> io::Result<()> {
-        self.entries[place].new = new;
-        let created = staged_name(self.entries.len());
-        (self.folder.iter()).try_for_each(|dir| dir.rename(&created, dir, staged_name(place)))
-    }
-
     /// Makes all of it durable, and then writes the journal, if there are files to replace.
     pub fn seal(
-        self,
+        mut self,
         root: &Dir,
         attempt: &Attempt,
         ledger: &Ledger,
@@ -128,6 +185,16 @@ impl Staging {
         let mut unsynced = BTreeSet::from([PathBuf::from(NEW)]);
         for (place, entry) in self.entries.iter().enumerate() {
             unsynced.extend(entry.new.as_ref().map(|_| staged_name(place)));
+            for folder in entry
+                .path
+                .ancestors()
+                .skip(1)
+                .filter(|_| !rolls_back && entry.old.is_none())
+            {
+                if folder != Path::new("") && !root.try_exists(folder)? {
+                    self.folders.insert(folder.to_string_lossy().into_owned());
+                }
+            }
             let wanted = attempt.reversible || (rolls_back && !self.disposable.contains(&place));
             if wanted && entry.old.is_some() {
                 match keep_old(root, &entry.path, folder, &mut unsynced) {
@@ -155,6 +222,7 @@ impl Staging {
             }
             .into(),
             files: self.entries,
+            folders: self.folders,
         };
         let draft = format!("{JOURNAL}.draft");
         let mut file = os::create_private_file(folder, &draft)?;

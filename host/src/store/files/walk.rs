@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Cannot, Error, Result};
 use crate::os::Signature;
+use crate::plugin::is_plugin;
 use crate::store::in_use::{belongs_to_database, is_open_database};
 use crate::store::private::{self, found};
 
@@ -153,22 +154,46 @@ impl Walk {
         self
     }
 
-    /// Two stores with one file would each take it through their chain.
-    fn add(&self, file: PathBuf, signature: Signature, listing: &mut Listing) -> Result<()> {
-        let real = self.base.join(&file);
-        if self.reserved.contains(&real) || file.file_name() == self.reserved_name.as_deref() {
-            return Ok(());
-        }
+    pub fn excludes(&self, path: &Path) -> bool {
+        is_reserved(path) || self.patterns.excludes(path)
+    }
+
+    /// Whether a file at this path would be one of the store's.
+    pub fn selects(&self, file: &Path) -> bool {
+        let real = self.base.join(file);
+        let is_plugin = |folder: &PathBuf| real.parent() == Some(folder) && is_plugin(file);
+        self.patterns.include.is_match(file)
+            && !self.excludes(file)
+            && !self.is_set_apart(&real)
+            && !self.reserved.iter().any(is_plugin)
+            && self.owner(&real).is_none()
+    }
+
+    fn is_set_apart(&self, real: &PathBuf) -> bool {
+        self.reserved.contains(real) || real.file_name() == self.reserved_name.as_deref()
+    }
+
+    /// The other store that a file belongs to.
+    fn owner(&self, real: &Path) -> Option<&str> {
         let owner = self
             .others
             .iter()
             .find(|(_, path, patterns)| match patterns {
                 Some(patterns) => (real.strip_prefix(path))
                     .is_ok_and(|file| patterns.include.is_match(file) && !patterns.excludes(file)),
-                None => belongs_to_database(&real, path),
+                None => belongs_to_database(real, path),
             });
-        let what = match owner {
-            Some((name, ..)) => format!("belongs to the store `{name}` too"),
+        owner.map(|(name, ..)| name.as_str())
+    }
+
+    /// Two stores with one file would each take it through their chain.
+    fn add(&self, file: PathBuf, signature: Signature, listing: &mut Listing) -> Result<()> {
+        let real = self.base.join(&file);
+        if self.is_set_apart(&real) {
+            return Ok(());
+        }
+        let what = match self.owner(&real) {
+            Some(name) => format!("belongs to the store `{name}` too"),
             None if is_open_database(&real) => "belongs to a database that is in use".to_owned(),
             None => {
                 listing.files.insert(file, signature);

@@ -414,6 +414,10 @@ impl Store for SqliteStore<'_> {
         Ok(())
     }
 
+    fn has_checks(&self) -> bool {
+        !self.verify_sql.is_empty()
+    }
+
     fn verify(&mut self, _: &Cancellation) -> Result<()> {
         if self.parts()?.0.breaks_foreign_keys() {
             return Err(Error::storage(

@@ -41,6 +41,7 @@ pub fn run(connection: &Connection, sql: &str) -> Result<()> {
     Err(ErrorKind::Verification {
         problem: format!("\"{sql}\" must return no rows after the migration, and returned"),
         output: rows.join("\n"),
+        suspects: Vec::new(),
     }
     .into())
 }

@@ -63,7 +63,7 @@ pub mod __private {
     #[cfg(target_arch = "wasm32")]
     pub use crate::guest::exports::{Component, bindings};
     pub use crate::manifest::{Domain, Example, Field, Manifest, Step};
-    pub use crate::plugin::no_such_step;
+    pub use crate::plugin::{no_such_step, not_a_function};
     pub use crate::steps::{bytes, document, plain, typed};
     pub use serde_json::json;
 }

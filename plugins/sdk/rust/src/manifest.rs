@@ -44,6 +44,7 @@ pub struct Manifest {
     pub name: &'static str,
     pub version: &'static str,
     pub domains: Vec<(&'static str, Domain)>,
+    pub rules: Vec<(&'static str, Value)>,
     pub steps: Vec<Step>,
 }
 
@@ -55,6 +56,9 @@ impl Manifest {
             "version": self.version,
             "compatibility": { "migration_steps": steps },
         });
+        for (name, rules) in &self.rules {
+            manifest["compatibility"][name] = rules.clone();
+        }
         if !self.domains.is_empty() {
             let domains = self.domains.iter().map(|(name, d)| (name, &d.members));
             manifest["domains"] = json!(domains.collect::<BTreeMap<_, _>>());
@@ -141,6 +145,7 @@ impl Example {
 }
 
 pub struct Step {
+    /// Empty if the step is declarative.
     pub(crate) function: &'static str,
     pub(crate) members: Map<String, Value>,
 }
@@ -165,7 +170,25 @@ impl Step {
     }
 
     pub fn file(self, glob: &str) -> Self {
-        self.with("parameters", json!({ "file": glob }))
+        self.parameters(json!({ "file": glob }))
+    }
+
+    pub fn parameters(mut self, mut more: Value) -> Self {
+        let earlier = self.members.remove("parameters");
+        if let (Some(Value::Object(earlier)), Some(all)) = (earlier, more.as_object_mut()) {
+            all.extend(earlier);
+        }
+        self.with("parameters", more)
+    }
+
+    pub fn of_type(self, name: &str) -> Self {
+        self.with("type", json!(name))
+    }
+
+    /// Its type stands where its function would.
+    pub fn declarative(mut self) -> Self {
+        let name = std::mem::take(&mut self.function);
+        self.of_type(name)
     }
 
     pub fn examples(self, examples: Vec<Example>) -> Self {
@@ -182,6 +205,7 @@ impl Step {
         drops(bool);
         context(bool);
         zero_check(bool);
+        requires_stitcher(bool);
         old_schema(Value);
         new_schema(Value);
     }

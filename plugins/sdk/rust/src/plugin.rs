@@ -25,6 +25,12 @@ pub fn no_such_step(step: u32, count: u32) -> Error {
     format!("there is no step {step}: the plugin has {count}, counted from 0").into()
 }
 
+/// What a declarative step gives where there is no host to carry it out.
+#[cold]
+pub fn not_a_function(kind: &str) -> Result<Outcome<Vec<u8>>> {
+    Err(format!("upcaster itself carries out a `{kind}`; test it with `upcaster pipe`").into())
+}
+
 /// Declares a plugin: its manifest, its exports, and a unit struct `Plugin` for
 /// [`Runner`](crate::testing::Runner).
 ///
@@ -58,8 +64,9 @@ pub fn no_such_step(step: u32, count: u32) -> Error {
 /// }
 /// ```
 ///
-/// The top-level keys come in that order. `version` defaults to the package's; `prepare` and
-/// `domains` are optional. A domain may have `current`, `compatible`,
+/// The top-level keys come in that order. `version` defaults to the package's; `prepare`,
+/// `domains`, and the lists of rules `incompatible` and `requires`, in JSON, are optional.
+/// A domain may have `current`, `compatible`,
 /// `nested: { "/pointer/*": "Domain" }` and
 /// `layouts: { 1: { size: 4, fields: [{ name: "hp", type: "i32", offset: 0, default: 100 }] } }`,
 /// whose keys come in that order, `default` being optional.
@@ -71,11 +78,15 @@ pub fn no_such_step(step: u32, count: u32) -> Error {
 /// | `plain` | `fn(Old) -> Result<New>`; both `bytemuck::Pod` |
 /// | `bytes` | `fn(&[u8]) -> Result<Vec<u8>>` |
 ///
-/// Any of them may take [`&mut Call`](Call) as a second argument, and may wrap its result in an
+/// `declarative(config_rename) { from: 1, to: 2, parameters: { .. } }` is a step of that type, which
+/// upcaster carries out. A function that stitches gives its `type` and `parameters` as keys.
+///
+/// Any function may take [`&mut Call`](Call) as a second argument, and may wrap its result in an
 /// [`Outcome`].
 ///
 /// A step needs `from` and `to`; a lower `to` makes it a down step. It may have `domain`,
-/// `summary`, `notes`, `risks`, `remedy`, `drops`, `context`, `zero_check`, `file`, the JSON Schemas
+/// `summary`, `notes`, `risks`, `remedy`, `drops`, `context`, `zero_check`, `file`, `requires_stitcher`,
+/// the JSON Schemas
 /// `old_schema` and `new_schema`, and `examples`, a list of `{ old: JSON, new: JSON }` or
 /// `{ old_hex: "..", new_hex: ".." }`. A value of more than one token goes in parentheses.
 #[macro_export]
@@ -87,6 +98,8 @@ macro_rules! plugin {
         $(domains: {
             $($domain:literal: { $($domain_key:ident: $domain_value:tt),* $(,)? }),* $(,)?
         },)?
+        $(incompatible: $incompatible:tt,)?
+        $(requires: $requires:tt,)?
         steps: [
             $($kind:ident($function:path) { $($key:ident: $value:tt),* $(,)? }),* $(,)?
         ] $(,)?
@@ -114,6 +127,10 @@ macro_rules! plugin {
                         $(let domain = $crate::__set!(domain, $domain_key: $domain_value);)*
                         ($domain, domain)
                     }),*)?],
+                    rules: vec![
+                        $(("incompatible", $crate::__private::json!($incompatible)),)?
+                        $(("requires", $crate::__private::json!($requires)),)?
+                    ],
                     steps: vec![$({
                         let step = $crate::__private::Step::new(stringify!($function));
                         $(let step = $crate::__set!(step, $key: $value);)*
@@ -138,7 +155,7 @@ macro_rules! plugin {
                 $(
                     if step == index {
                         // Taken apart, so that a small step's result need not pass through memory.
-                        return Ok(match $crate::__private::$kind::run($function, old, call)? {
+                        return Ok(match $crate::__run!($kind, $function, old, call)? {
                             $crate::Outcome::Replaced(new) => $crate::Outcome::Replaced(new),
                             $crate::Outcome::Unchanged => $crate::Outcome::Unchanged,
                             $crate::Outcome::Dropped => $crate::Outcome::Dropped,
@@ -180,8 +197,22 @@ macro_rules! __describe {
     (plain, $function:path, $step:ident) => {
         $crate::__private::plain::describe($function, $step)
     };
+    (declarative, $type:path, $step:ident) => {
+        $step.declarative()
+    };
     ($kind:ident, $function:path, $step:ident) => {
         $step
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __run {
+    (declarative, $type:path, $old:ident, $call:ident) => {
+        $crate::__private::not_a_function(stringify!($type))
+    };
+    ($kind:ident, $function:path, $old:ident, $call:ident) => {
+        $crate::__private::$kind::run($function, $old, $call)
     };
 }
 
@@ -200,6 +231,12 @@ macro_rules! __set {
     };
     ($example:ident, new: $json:tt) => {
         $example.new($crate::__private::json!($json))
+    };
+    ($step:ident, parameters: $json:tt) => {
+        $step.parameters($crate::__private::json!($json))
+    };
+    ($step:ident, type: $type:literal) => {
+        $step.of_type($type)
     };
     ($step:ident, old_schema: $json:tt) => {
         $step.old_schema($crate::__private::json!($json))

@@ -129,6 +129,9 @@ impl Runner {
     pub fn check_examples(&self) -> Result<(), String> {
         for (index, step) in self.manifest.steps.iter().enumerate() {
             let name = step.function;
+            if name.is_empty() {
+                continue;
+            }
             let examples = step.members.get("examples").and_then(Value::as_array);
             for (number, example) in (1..).zip(examples.into_iter().flatten()) {
                 self.check_example(index, example)

@@ -41,7 +41,7 @@ fn mutate(original: &[u8], random: &mut Rng) -> Vec<u8> {
 fn load(mutant: &[u8]) -> bool {
     let migrator = builder(mutant).build();
     match migrator.and_then(|migrator| migrator.inspect()) {
-        Ok(plugins) => match &plugins[0].sandbox {
+        Ok(plugins) => match plugins[0].sandbox.as_ref().unwrap() {
             Isolation::Rewind => true,
             Isolation::Fresh { reason } => {
                 assert!(!reason.contains("rewritten"), "{reason}");

@@ -7,15 +7,11 @@ use super::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Text};
 pub fn attempts(attempts: &[(String, Attempt)]) -> Text {
     let mut text = Text::default();
     for (store, attempt) in attempts {
-        let (from, to, counts) = (
-            versions(&attempt.from),
-            versions(&attempt.to),
-            attempt.counts,
-        );
+        let way = each_domain(attempt, |from, to| format!("{from} -> {to}"));
         let what = match attempt.action {
-            Action::Stamp => format!("stamp {to}"),
-            Action::Rollback => format!("rollback {from} -> {to}"),
-            _ => format!("migrate {from} -> {to}"),
+            Action::Stamp => format!("stamp {}", each_domain(attempt, |_, to| to)),
+            Action::Rollback => format!("rollback {way}"),
+            _ => format!("migrate {way}"),
         };
         let to_the_second = attempt.at.split('.').next().unwrap_or_default();
         text.part(DIM, format!("{} UTC  ", to_the_second.replace('T', " ")));
@@ -26,8 +22,9 @@ pub fn attempts(attempts: &[(String, Attempt)]) -> Text {
                 .line(BAD, ", failed")
                 .line(PLAIN, format!("  {failure}")),
             None if attempt.action == Action::Stamp => text.blank(),
-            None => text.line(PLAIN, format!(", {counts}")),
+            None => text.line(PLAIN, format!(", {}", attempt.counts)),
         };
+        (attempt.diagnosis.iter()).for_each(|found| super::diagnosis(&mut text, found));
     }
     text
 }
@@ -35,7 +32,10 @@ pub fn attempts(attempts: &[(String, Attempt)]) -> Text {
 pub fn rolled_back(results: &[RolledBack]) -> Text {
     let mut text = Text::default();
     for result in results {
-        let state = format!(": back at version {}", versions(&result.undone.from));
+        let state = format!(
+            ": back at version {}",
+            each_domain(&result.undone, |from, _| from)
+        );
         text.part(BOLD, &result.store).line(PLAIN, state);
         if result.conflicts.count > 0 {
             text.line(
@@ -52,6 +52,18 @@ pub fn rolled_back(results: &[RolledBack]) -> Text {
     }
     text.line(GOOD, "Done.");
     text
+}
+
+/// `show` gets the versions before and after.
+fn each_domain(attempt: &Attempt, show: fn(String, String) -> String) -> String {
+    let each = (attempt.domains.iter()).map(|one| {
+        let shown = show(versions(one.from.as_slice()), one.to.to_string());
+        format!("{} {shown}", one.domain)
+    });
+    match attempt.domains.is_empty() {
+        true => show(versions(&attempt.from), versions(&attempt.to)),
+        false => each.collect::<Vec<_>>().join(", "),
+    }
 }
 
 fn versions(versions: &[Version]) -> String {

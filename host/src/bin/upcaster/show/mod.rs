@@ -2,6 +2,7 @@
 
 mod diff;
 pub mod history;
+pub mod markdown;
 pub mod plan;
 pub mod progress;
 pub mod report;
@@ -9,7 +10,7 @@ pub mod report;
 use std::fmt::{self, Display, Write};
 
 use anstyle::{AnsiColor, Style};
-use upcaster::{Count, Error, ErrorKind, Printable};
+use upcaster::{Count, Diagnosis, Error, ErrorKind, Printable};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -43,6 +44,17 @@ impl Text {
         self.part(style, rest).blank()
     }
 
+    /// Text of several lines, each after `indent`.
+    pub fn block(&mut self, style: Style, indent: &str, lines: &str) -> &mut Self {
+        for line in lines.lines() {
+            self.line(
+                style,
+                format!("{indent}{}", line.replace('\t', "    ")).trim_end(),
+            );
+        }
+        self
+    }
+
     pub fn blank(&mut self) -> &mut Self {
         self.0.push('\n');
         self
@@ -61,6 +73,21 @@ impl Text {
 impl Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+pub fn diagnosis(text: &mut Text, diagnosis: &Diagnosis) {
+    text.block(DIM, "  ", &diagnosis.output);
+    let label = if diagnosis.suspects.len() > 1 {
+        "perhaps step"
+    } else {
+        "step"
+    };
+    for suspect in &diagnosis.suspects {
+        text.line(PLAIN, format!("  {label}: {}", suspect.step));
+        if let Some(remedy) = &suspect.remedy {
+            text.line(PLAIN, format!("  remedy: {remedy}"));
+        }
     }
 }
 
@@ -86,10 +113,12 @@ pub fn error(error: &Error, atomic: bool) -> Text {
             message =
                 format!("partly done, with {records} left behind; see to that, and run again");
         }
-        ErrorKind::Verification { output, .. } => {
-            for line in output.lines() {
-                text.line(DIM, format!("  {}", line.replace('\t', "    ")));
-            }
+        ErrorKind::Verification { .. } | ErrorKind::StepFailed { .. } => {
+            (error.diagnosis().iter()).for_each(|found| diagnosis(&mut text, found));
+        }
+        ErrorKind::Infeasible(infeasible) => {
+            plan::infeasible(&mut text, infeasible);
+            message = "these targets do not go together, so nothing was changed".to_owned();
         }
         _ => {}
     }

@@ -1,6 +1,8 @@
 //! A plan, in brief and in full.
 
-use upcaster::{Bytes, Count, Plan, StepInfo, StorePlan, VersionPlan};
+use std::collections::BTreeSet;
+
+use upcaster::{Bytes, Count, Infeasible, Plan, StepInfo, Stitching, StorePlan, VersionPlan};
 
 use super::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Text};
 
@@ -27,11 +29,21 @@ pub fn status(plan: &Plan) -> Text {
         };
         match &store.refusal {
             Some(refusal) => text.line(BAD, format!("refused: {}", refusal.message())),
-            None if store.pending => text.line(CAUTION, format!("pending to {}", store.target)),
+            None if store.pending => {
+                let targets = targets(store);
+                text.line(
+                    CAUTION,
+                    format!(
+                        "pending to {}",
+                        targets.strip_prefix("version ").unwrap_or(&targets)
+                    ),
+                )
+            }
             None => text.line(GOOD, "up to date"),
         };
     }
     absent(&mut text, plan);
+    (plan.infeasible.iter()).for_each(|found| infeasible(&mut text, found));
     text.line(DIM, &plan.about);
     text
 }
@@ -39,12 +51,15 @@ pub fn status(plan: &Plan) -> Text {
 pub fn plan(plan: &Plan) -> Text {
     let mut text = Text::default();
     for store in plan.stores.iter().filter(|store| !store.pending) {
-        let state = format!(": up to date at version {}", store.target);
+        let state = format!(": up to date at {}", targets(store));
         text.part(BOLD, &store.store).line(PLAIN, state);
     }
     absent(&mut text, plan);
     for store in plan.stores.iter().filter(|store| store.pending) {
         pending(text.paragraph(), store);
+    }
+    for note in &plan.notes {
+        text.line(CAUTION, format!("note: {note}"));
     }
     if !plan.is_pending() {
         text.line(GOOD, "Nothing to do.");
@@ -59,12 +74,13 @@ fn absent(text: &mut Text, plan: &Plan) {
     }
 }
 
-fn group(store: &StorePlan, group: &VersionPlan) -> String {
+pub fn group(store: &StorePlan, group: &VersionPlan) -> String {
     let alone = store
         .versions
         .iter()
         .all(|other| other.domain == store.domain);
     match group.records {
+        _ if !store.domains.is_empty() => format!("{} at version {}", group.domain, group.version),
         Some(values) if !alone => format!(
             "{} {} at version {}",
             Count(values, ""),
@@ -76,22 +92,82 @@ fn group(store: &StorePlan, group: &VersionPlan) -> String {
     }
 }
 
+/// Such as `version 3`, or `keycloak 25.0.0, flyway 10.0.0`.
+fn targets(store: &StorePlan) -> String {
+    let each = store
+        .domains
+        .iter()
+        .map(|domain| format!("{domain} {}", store.targets[domain]));
+    match store.domains.is_empty() {
+        true => format!("version {}", store.target),
+        false => each.collect::<Vec<_>>().join(", "),
+    }
+}
+
+/// In the order that they run. Chains meet and go on together, so each is given once.
+pub fn steps(store: &StorePlan) -> Vec<&StepInfo> {
+    let mut hops: Vec<_> = store
+        .versions
+        .iter()
+        .flat_map(|group| &group.chain)
+        .collect();
+    if store.domains.is_empty() {
+        hops.sort_by_key(|hop| (&hop.to, &hop.from));
+        if hops.iter().any(|hop| hop.to < hop.from) {
+            hops.reverse();
+        }
+    }
+    let mut seen = BTreeSet::new();
+    let steps = hops.iter().flat_map(|hop| &hop.steps);
+    (steps.filter(|step| seen.insert((&step.step, &step.plugin, step.index)))).collect()
+}
+
+pub fn infeasible(text: &mut Text, infeasible: &Infeasible) {
+    for rule in &infeasible.broken {
+        text.line(BAD, &rule.problem);
+        for (label, value) in [("reason", &rule.reason), ("source", &rule.source)] {
+            (value.iter()).for_each(|value| _ = text.line(PLAIN, format!("  {label}: {value}")));
+        }
+        text.line(DIM, format!("  says the plugin {}", rule.plugin));
+    }
+    text.line(
+        PLAIN,
+        match infeasible.alternatives.is_empty() {
+            true => {
+                "No other targets that can be reached would work either; add the missing steps."
+            }
+            false => "The nearest targets that would work:",
+        },
+    );
+    (infeasible.flags()).for_each(|flags| _ = text.line(GOOD, format!("  {flags}")));
+}
+
 fn pending(text: &mut Text, store: &StorePlan) {
     let StorePlan { domain, target, .. } = store;
     text.part(BOLD, &store.store);
-    let is_at_target = |group: &VersionPlan| group.domain == *domain && group.version == *target;
-    if store.unreadable == 0 && store.notes.is_empty() && store.versions.iter().all(is_at_target) {
+    let is_at_target =
+        |group: &VersionPlan| store.targets.get(&group.domain) == Some(&group.version);
+    if store.unreadable == 0 && store.versions.iter().all(is_at_target) {
         let why = if store.versions.is_empty() {
             "is empty, and "
         } else {
             ""
         };
-        text.line(PLAIN, format!(": {why}gets the stamp {domain} {target}"));
+        let stamp = if store.domains.is_empty() {
+            format!("{domain} {target}")
+        } else {
+            targets(store)
+        };
+        text.line(PLAIN, format!(": {why}gets the stamp {stamp}"));
         return;
     }
-    text.line(PLAIN, format!(": {domain} to version {target}"));
-    // Chains meet and go on together, so each hop is explained once.
-    let mut hops = Vec::new();
+    text.line(
+        PLAIN,
+        match store.domains.is_empty() {
+            true => format!(": {domain} to {}", targets(store)),
+            false => format!(": {} to {}", Count(store.records, "file"), targets(store)),
+        },
+    );
     for at_version in &store.versions {
         let stops = at_version.chain.iter().map(|hop| format!(" -> {}", hop.to));
         let way = match stops.collect::<String>() {
@@ -99,19 +175,12 @@ fn pending(text: &mut Text, store: &StorePlan) {
             stops => format!("{}{stops}", at_version.version),
         };
         text.line(PLAIN, format!("  {}: {way}", group(store, at_version)));
-        hops.extend(&at_version.chain);
     }
-    hops.sort_by_key(|hop| (&hop.to, &hop.from));
-    let mut shown = Vec::new();
-    for info in hops.iter().flat_map(|hop| &hop.steps) {
-        if !shown.contains(&(&info.step, &info.file)) {
-            if shown.is_empty() {
-                text.line(PLAIN, "  steps:");
-            }
-            shown.push((&info.step, &info.file));
-            step(text, info);
-        }
+    let steps = steps(store);
+    if !steps.is_empty() {
+        text.line(PLAIN, "  steps:");
     }
+    steps.into_iter().for_each(|info| step(text, info));
     if store.disk_bytes > 0 {
         text.line(
             PLAIN,
@@ -123,13 +192,53 @@ fn pending(text: &mut Text, store: &StorePlan) {
     }
 }
 
+pub const SEAM_WARNING: &str = "where any edits of yours will be replaced";
+
+pub fn stitching(stitcher: &Stitching) -> String {
+    let who = match stitcher.sandboxed {
+        true => "the plugin's function does it, in the sandbox",
+        false => "the project's command does it, outside the sandbox",
+    };
+    format!("{}; {who}", stitcher.why)
+}
+
 pub fn step(text: &mut Text, step: &StepInfo) {
     text.part(PLAIN, format!("    {}", step.step));
-    if let Some(file) = &step.file {
-        text.part(PLAIN, format!(" ({file})"));
+    let count = step.files.map(|files| Count(files, "file").to_string());
+    let files: Vec<_> = step.file.iter().cloned().chain(count).collect();
+    if !files.is_empty() {
+        text.part(
+            if step.files == Some(0) {
+                CAUTION
+            } else {
+                PLAIN
+            },
+            format!(" ({})", files.join(", ")),
+        );
     }
-    let summary = step.summary.iter().map(|summary| format!(": {summary}"));
-    text.line(PLAIN, summary.collect::<String>());
+    let mut lines = step.summary.iter().chain(&step.effect);
+    text.line(
+        PLAIN,
+        lines
+            .next()
+            .map_or(String::new(), |first| format!(": {first}")),
+    );
+    lines.for_each(|effect| _ = text.line(DIM, format!("      {effect}")));
+    for (label, sql) in [("sql", &step.sql), ("undo_sql", &step.undo_sql)] {
+        if let Some(sql) = sql {
+            text.line(PLAIN, format!("      {label}:"))
+                .block(DIM, "        ", sql);
+        }
+    }
+    if let Some(stitcher) = &step.stitcher {
+        text.line(CAUTION, format!("      stitcher: {}", stitching(stitcher)));
+        if !stitcher.seams.is_empty() {
+            text.line(
+                CAUTION,
+                format!("      seams, {SEAM_WARNING}: {}", stitcher.seams.join(", ")),
+            );
+        }
+    }
     if let Some(class) = step.layout {
         text.line(PLAIN, format!("      layout: {class}"));
     }

@@ -29,11 +29,32 @@ pub fn report(report: &Report, committed: bool) -> Text {
         text.part(BOLD, &store.store)
             .line(PLAIN, format!(": {summary}"));
         if report.dry_run || !failed {
+            steps(&mut text, store);
             losses(&mut text, store);
         }
         failures(&mut text, store);
     }
     text
+}
+
+fn steps(text: &mut Text, store: &StoreReport) {
+    for step in &store.steps {
+        if step.unmatched {
+            let files = step
+                .file
+                .as_ref()
+                .map_or("that it is for".to_owned(), |file| {
+                    format!("that matches {file}")
+                });
+            text.line(CAUTION, format!("  {} found no file {files}", step.step));
+        } else {
+            let times = Count(step.skipped, "time");
+            text.line(
+                PLAIN,
+                format!("  {} was skipped {times}, as done already", step.step),
+            );
+        }
+    }
 }
 
 fn losses(text: &mut Text, store: &StoreReport) {

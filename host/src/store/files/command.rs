@@ -1,8 +1,7 @@
-//! Runs the user's `verify` command in a copy of the migrated store.
+//! Runs one of the project's commands, `verify` or `stitcher`, in a copy of the store.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use crate::cancel::Cancellation;
@@ -12,22 +11,43 @@ use crate::error::{Cannot, ErrorKind, Result};
 const OUTPUT_BYTES: u64 = 4000;
 
 #[derive(Clone)]
-pub struct Verify {
-    pub program: String,
-    pub arguments: Vec<String>,
-    /// Where to look for a program with a relative path, if the copy does not have it.
-    pub home: PathBuf,
+pub struct Command {
+    /// Its key in the project file.
+    key: &'static str,
+    program: String,
+    arguments: Vec<String>,
+    /// Where to look for a program with a relative path, if the store does not have it.
+    home: PathBuf,
 }
 
-impl Verify {
-    pub fn run(&self, copy: &Path, cancellation: &Cancellation) -> Result<()> {
-        let action = format!("run the `verify` command `{}`", self.program);
+impl Command {
+    pub fn new(key: &'static str, program: &str, arguments: &[String], home: &Path) -> Self {
+        Self {
+            key,
+            program: program.to_owned(),
+            arguments: arguments.to_vec(),
+            home: home.to_owned(),
+        }
+    }
+
+    /// `base` is the store's own folder, if the program may be one of its files.
+    pub fn run(
+        &self,
+        base: Option<&Path>,
+        copy: &Path,
+        input: &[u8],
+        cancellation: &Cancellation,
+    ) -> Result<()> {
+        let action = format!("run the `{}` command `{}`", self.key, self.program);
         let mut output = tempfile::tempfile().cannot(&action)?;
         let start = || {
-            Command::new(self.program_path(copy)?)
+            // A file, so that a command which does not read it cannot block us.
+            let mut stdin = tempfile::tempfile()?;
+            stdin.write_all(input).and_then(|()| stdin.rewind())?;
+            std::process::Command::new(self.program_path(base, copy)?)
                 .args(&self.arguments)
                 .current_dir(copy)
-                .stdin(Stdio::null())
+                .stdin(stdin)
                 .stdout(output.try_clone()?)
                 .stderr(output.try_clone()?)
                 .spawn()
@@ -50,16 +70,19 @@ impl Verify {
         Err(ErrorKind::Verification {
             problem: format!("`{}` failed on the migrated copy ({status})", self.program),
             output: tail(&mut output).cannot(&action)?,
+            suspects: Vec::new(),
         }
         .into())
     }
 
-    fn program_path(&self, copy: &Path) -> io::Result<PathBuf> {
+    /// A file that only a step has put there never stands in for the project's own program.
+    fn program_path(&self, base: Option<&Path>, copy: &Path) -> io::Result<PathBuf> {
         if !self.program.contains('/') {
             return Ok(PathBuf::from(&self.program));
         }
-        let within = Some(copy.join(&self.program)).filter(|path| path.exists());
-        std::path::absolute(within.unwrap_or_else(|| self.home.join(&self.program)))
+        let has_it = |folder: &Path| folder.join(&self.program).exists();
+        let is_within = base.is_some_and(has_it) && has_it(copy);
+        std::path::absolute(if is_within { copy } else { &self.home }.join(&self.program))
     }
 }
 
