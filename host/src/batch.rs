@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::limits::Bytes;
-use crate::report::{Failure, FailureKind, Loss};
+use crate::report::{Failure, FailureKind, Loss, Printed};
 use crate::resolve::StepId;
 use crate::sandbox::{Fault, append};
 
@@ -242,6 +242,7 @@ pub(crate) struct Outcomes {
     /// With each record's place in `states`, in that order.
     pub failures: Vec<(usize, Failure)>,
     pub losses: Vec<(usize, Loss)>,
+    pub printed: Vec<(usize, Printed)>,
     /// The steps whose idempotency check held, with the record's place.
     pub skips: Vec<(usize, StepId)>,
     /// The steps that are for only some files, and met one.
@@ -263,6 +264,7 @@ impl Outcomes {
         (self.bodies).reserve(batch.bytes.len().min(FULL_BYTES) * 3 / 2);
         self.failures.clear();
         self.losses.clear();
+        self.printed.clear();
         self.skips.clear();
         self.matched.clear();
         self.compacted = 0;
@@ -310,6 +312,8 @@ impl Outcomes {
     pub fn put_in_order(&mut self) {
         let states = &self.states;
         self.failures.retain(|(place, _)| *place < states.len());
+        self.printed.retain(|(place, _)| *place < states.len());
+        self.printed.sort_by_key(|(place, _)| *place);
         self.skips.retain(|(place, _)| *place < states.len());
         self.failures.sort_by_key(|(place, _)| *place);
         (self.losses).retain(|(place, _)| states.get(*place).is_some_and(|s| *s != State::Failed));

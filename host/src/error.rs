@@ -84,6 +84,8 @@ pub enum ErrorKind {
         problem: String,
         output: String,
     },
+    /// A plugin's toolchain had a `problem`, and printed this `output`.
+    Build { problem: String, output: String },
     /// A file or database could not be read or written.
     Storage(String),
     /// The operation was cancelled.
@@ -201,6 +203,7 @@ impl Error {
             } => {
                 format!("step {}: {}", suspect.step, with_last_line(problem, output))
             }
+            ErrorKind::Build { problem, .. } => problem.clone(),
             ErrorKind::Plugin { plugin, problem } => format!("plugin {plugin}: {problem}"),
             ErrorKind::Duplicate {
                 step,

@@ -25,6 +25,8 @@
 
 #![deny(missing_docs)]
 
+#[cfg(feature = "author")]
+mod author;
 mod batch;
 mod cancel;
 mod course;
@@ -63,6 +65,8 @@ mod text;
 mod upcast;
 mod version;
 
+#[cfg(feature = "author")]
+pub use crate::author::{Built, Mismatch, PluginSource, TestResult, Tested};
 pub use crate::cancel::Cancellation;
 pub use crate::course::DomainVersion;
 pub use crate::engine::Origin;
@@ -79,7 +83,7 @@ pub use crate::plan::{
 pub use crate::progress::Progress;
 pub use crate::project::{Project, Request};
 pub use crate::report::{
-    Conflicts, Counts, Failure, FailureKind, Loss, LossCount, Report, RolledBack, Sample,
+    Conflicts, Counts, Failure, FailureKind, Loss, LossCount, Printed, Report, RolledBack, Sample,
     StepReport, StoreReport, Suspect,
 };
 pub use crate::run::retention::Pruned;

@@ -61,7 +61,7 @@ pub struct MigratorBuilder {
     cache: Option<PathBuf>,
     always_fresh: bool,
     cancellation: Cancellation,
-    observer: Observer,
+    pub(crate) observer: Observer,
 }
 
 /// What a plugin is and does.
@@ -82,6 +82,8 @@ pub struct PluginInfo {
     pub sandbox: Option<Isolation>,
     /// The domains that it speaks of, each with its default target.
     pub domains: BTreeMap<String, Version>,
+    /// For each domain, the versions that its steps lead through, as paths that cover every hop.
+    pub graph: BTreeMap<String, Vec<Vec<String>>>,
     /// Its steps, in the manifest's order.
     pub steps: Vec<StepInfo>,
 }
@@ -275,6 +277,7 @@ impl Migrator {
                 hash: plugin.source.hash().to_string(),
                 sandbox: self.isolation(plugin)?,
                 domains: names.filter_map(current).collect(),
+                graph: manifest.graph(),
                 steps: self
                     .steps_of(place)
                     .map(|step| self.step_info(step))
@@ -284,7 +287,7 @@ impl Migrator {
         registry.plugins.iter().enumerate().map(describe).collect()
     }
 
-    fn steps_of(&self, plugin: usize) -> impl Iterator<Item = StepId> {
+    pub(crate) fn steps_of(&self, plugin: usize) -> impl Iterator<Item = StepId> {
         let steps = self.registry.plugins[plugin].manifest.steps().len();
         (0..steps).map(move |index| StepId { plugin, index })
     }

@@ -112,15 +112,24 @@ impl Source {
     pub fn stopped(&self, stop: Stop) -> Error {
         match stop {
             Stop::Cancelled => ErrorKind::Cancelled.into(),
-            Stop::Unusable(problem) => self.error(problem),
+            Stop::Unusable(problem) => self.error(problem.replacen('\0', "; it had printed: ", 1)),
         }
     }
 
-    /// The program, and what its `describe` returns.
-    fn compile(&self, compiler: &Compiler) -> Result<(Arc<Program>, String)> {
+    /// The program, and what its `describe` returns. A `manifest` that was appended to it is left
+    /// off, so that a plugin which has just been built is not compiled a second time.
+    fn compile(&self, compiler: &Compiler, manifest: &[u8]) -> Result<(Arc<Program>, String)> {
         let plugin = &self.name;
         let announce = || compiler.observer.tell(Progress::Compiling { plugin });
-        let program = compiler.sandbox()?.load(&self.bytes, self.hash(), announce);
+        let program = match self
+            .bytes
+            .strip_suffix(&binary::manifest_section(manifest)[..])
+        {
+            Some(code) => compiler
+                .sandbox()?
+                .load(code, &blake3::hash(code), announce),
+            None => compiler.sandbox()?.load(&self.bytes, self.hash(), announce),
+        };
         let program = program.map_err(|problem| self.error(problem))?;
         let manifest = program.describe().map_err(|stop| self.stopped(stop))?;
         Ok((Arc::new(program), manifest))
@@ -141,7 +150,7 @@ fn has_extension(path: &Path, extension: &str) -> bool {
 pub struct Plugin {
     pub source: Source,
     pub manifest: Manifest,
-    manifest_text: Vec<u8>,
+    pub manifest_text: Vec<u8>,
     program: OnceLock<Result<Arc<Program>>>,
 }
 
@@ -159,7 +168,7 @@ impl Plugin {
         let manifest_text = match embedded.map(<[u8]>::to_vec).or_else(|| cache.get(&key())) {
             Some(text) => text,
             None => {
-                let (compiled, text) = source.compile(compiler)?;
+                let (compiled, text) = source.compile(compiler, b"")?;
                 program.get_or_init(|| Ok(compiled));
                 cache.put(&key(), text.as_bytes());
                 text.into_bytes()
@@ -176,7 +185,7 @@ impl Plugin {
 
     pub fn program(&self, compiler: &Compiler) -> Result<&Arc<Program>> {
         let compile = || {
-            let (program, described) = self.source.compile(compiler)?;
+            let (program, described) = self.source.compile(compiler, &self.manifest_text)?;
             let value = |text| serde_json::from_slice::<serde_json::Value>(text).ok();
             if value(described.as_bytes()) != value(&self.manifest_text) {
                 return Err(self.source.error(

@@ -9,6 +9,8 @@ use std::sync::Arc;
 pub enum Progress<'a> {
     /// `plugin` is not in the cache, and is being compiled.
     Compiling { plugin: &'a str },
+    /// A plugin's toolchain is `doing` something, such as `compiling with cargo`.
+    Building { doing: &'a str },
     /// Another process has `store` locked.
     Waiting { store: &'a str },
     /// A commit to `store` was cut off earlier, and has now been finished or undone.

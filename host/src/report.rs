@@ -60,6 +60,8 @@ pub struct StoreReport {
     pub losses: Vec<LossCount>,
     /// The steps that had less to do than one might think.
     pub steps: Vec<StepReport>,
+    /// The first ten things that steps printed.
+    pub printed: Vec<Printed>,
     /// A few changed records, in a dry run.
     pub samples: Vec<Sample>,
     /// A private JSON Lines file with every failure and loss, if there were any.
@@ -223,6 +225,16 @@ pub struct Loss {
     pub step: String,
     /// The step's words.
     pub message: String,
+}
+
+/// What a step printed while it worked on one record.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Printed {
+    /// The record.
+    pub key: String,
+    /// The text, cut short if it is long.
+    pub text: String,
 }
 
 /// How often one loss was reported.

@@ -9,6 +9,7 @@ use crate::declared::{Applied, Subject};
 use crate::engine::{check_reply, write_context};
 use crate::error::Result;
 use crate::manifest::{Action, Example, Step};
+use crate::registry::Registry;
 use crate::resolve::StepId;
 use crate::route::Runners;
 use crate::sandbox::{Calls, Outcome};
@@ -54,7 +55,8 @@ pub fn check(id: StepId, runners: &mut Runners) -> Result<()> {
         let ran = runners
             .get(id.plugin)?
             .run(id.index as u32, &call(step, old), |_, reply| {
-                let reply = check_reply(step, || old, reply).map_err(|fault| fault.cause);
+                let reply = check_reply(step, || old, reply)
+                    .map_err(|fault| fault.cause.replacen('\0', "; it had printed: ", 1));
                 answer = reply.map(|reply| match reply.outcome {
                     Outcome::Unchanged => Some(old.to_vec()),
                     Outcome::Replaced(new) => Some(new.to_vec()),
@@ -76,17 +78,24 @@ pub fn check(id: StepId, runners: &mut Runners) -> Result<()> {
             )));
         }
     }
-    if let Some(size) = step.old_size
-        && step.zero_check != Some(false)
-        && size <= limit
-    {
-        answer(&vec![0; size])?.map_err(|cause| {
+    if let Some(zeros) = zero_record(&registry, step) {
+        let size = zeros.len();
+        answer(&zeros)?.map_err(|cause| {
             failed(format!(
                 "{size} zero bytes fail: {cause}; if they are no valid record, set `zero_check` to false"
             ))
         })?;
     }
     Ok(())
+}
+
+/// The record of zero bytes that a step must take, if any.
+pub fn zero_record(registry: &Registry, step: &Step) -> Option<Vec<u8>> {
+    let limit = registry.compiler.settings.limits.record_bytes;
+    let size = step
+        .old_size
+        .filter(|size| step.zero_check != Some(false) && *size <= limit);
+    size.map(|size| vec![0; size])
 }
 
 fn call(step: &Step, old: &[u8]) -> Calls {
@@ -101,12 +110,15 @@ fn call(step: &Step, old: &[u8]) -> Calls {
     calls
 }
 
-fn matches(example: &Example, new: Option<&[u8]>) -> bool {
-    let parse = |bytes: Option<&[u8]>| serde_json::from_slice::<Value>(bytes?).ok();
-    match (parse(example.new.as_deref()), parse(new)) {
-        (Some(expected), Some(new)) if example.is_json => same_json(&expected, &new),
-        _ => example.new.as_deref() == new,
-    }
+pub fn matches(example: &Example, new: Option<&[u8]>) -> bool {
+    let expected = example.new.as_deref();
+    expected == new
+        || (example.is_json && expected.zip(new).is_some_and(|(a, b)| is_same_json(a, b)))
+}
+
+pub fn is_same_json(a: &[u8], b: &[u8]) -> bool {
+    let [a, b] = [a, b].map(|text| serde_json::from_slice::<Value>(text).ok());
+    a.zip(b).is_some_and(|(a, b)| same_json(&a, &b))
 }
 
 /// Ignores the order of members, and whether a whole number is written with a fraction.

@@ -117,3 +117,19 @@ pub(crate) fn escape_invalid(bytes: &[u8]) -> String {
         text
     })
 }
+
+/// Two records, to be compared by eye: both as text, or else both as lines of hex.
+pub(crate) fn side_by_side(a: &[u8], b: &[u8]) -> [String; 2] {
+    const MOST_BYTES: usize = 256 << 10;
+    let is_text = |bytes: &&[u8]| !bytes.contains(&0) && str::from_utf8(bytes).is_ok();
+    let line = |bytes: &[u8]| bytes.chunks(4).map(hex).collect::<Vec<_>>().join(" ");
+    let as_text = [a, b].iter().all(is_text);
+    [a, b].map(|bytes| {
+        let bytes = &bytes[..bytes.len().min(MOST_BYTES + 1)];
+        let text = match as_text {
+            true => String::from_utf8_lossy(bytes).into_owned(),
+            false => bytes.chunks(16).map(line).collect::<Vec<_>>().join("\n"),
+        };
+        shorten(text, MOST_BYTES)
+    })
+}

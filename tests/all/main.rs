@@ -19,6 +19,7 @@ mod processes;
 mod rollback;
 mod rows;
 mod sandbox;
+mod sdk;
 mod sqlite;
 mod support;
 mod versions;

@@ -22,3 +22,4 @@ pub mod tree;
 mod values;
 mod xml;
 mod yaml;
+pub mod splice;

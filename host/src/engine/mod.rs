@@ -1,5 +1,6 @@
 //! Takes a batch of records to the target version. No I/O and no threads.
 
+mod extras;
 mod fit;
 mod nested;
 
@@ -425,6 +426,9 @@ impl Work<'_> {
         match reply.outcome {
             Outcome::Unchanged => {}
             Outcome::Dropped => self.outcomes.states[place] = State::Dropped,
+            Outcome::Replaced(body) if let Some(splice) = step.splice => {
+                size += self.splice(place, step, splice, body);
+            }
             Outcome::Replaced(body) => {
                 self.outcomes.replace(self.batch, place, body);
                 size += body.len();
@@ -435,6 +439,9 @@ impl Work<'_> {
 
     #[cold]
     fn lose(&mut self, place: usize, step: &Step, message: &str) -> usize {
+        if let Some(printed) = message.strip_prefix('\0') {
+            return self.print(place, printed);
+        }
         let loss = Loss {
             step: step.label(),
             message: shorten(message.to_owned(), MESSAGE_BYTES),
@@ -445,7 +452,10 @@ impl Work<'_> {
     }
 
     #[cold]
-    fn fail(&mut self, place: usize, step: Option<&Step>, fault: Fault) {
+    fn fail(&mut self, place: usize, step: Option<&Step>, mut fault: Fault) {
+        if let Some(end) = fault.cause.find('\0').filter(|_| step.is_some()) {
+            self.print(place, &fault.cause.split_off(end)[1..]);
+        }
         let failure = Failure {
             key: self.key(place).into_owned(),
             step: step.map(Step::label),

@@ -288,6 +288,11 @@ impl Round<'_> {
             .iter()
             .map(|(at, step)| (self.dues[members[*at]].place, *step));
         work.outcomes.skips.extend(skips);
+        let printed = sites
+            .printed
+            .drain(..)
+            .map(|(at, text)| (self.dues[members[at]].place, text));
+        work.outcomes.printed.extend(printed);
         work.outcomes.matched.append(&mut sites.matched);
         let mut failures = std::mem::take(&mut sites.failures).into_iter();
         for (at, state) in sites.states.iter().enumerate() {

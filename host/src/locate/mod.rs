@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use self::header::Header;
-pub use self::nested::Nesting;
+pub use self::nested::{Nesting, string};
 use crate::course::Course;
 use crate::edit::json::{self, Pointer};
 use crate::error::{Error, Result};

@@ -131,6 +131,44 @@ impl Manifest {
         &self.compatibility.migration_steps
     }
 
+    /// For each domain, paths of versions that together take each hop once, and never turn round.
+    pub fn graph(&self) -> BTreeMap<String, Vec<Vec<String>>> {
+        let hop = |step: &'_ Step| {
+            let ends = [step.from_version.lowest(), Some(step.to_version.clone())];
+            (
+                step.domain.clone(),
+                step.goes_up(),
+                ends,
+                step.from_version.to_string(),
+            )
+        };
+        let mut steps: Vec<_> = self.steps().iter().collect();
+        steps.sort_by_cached_key(|step| hop(step));
+        steps.dedup_by_key(|step| hop(step));
+        let (up, down): (Vec<_>, Vec<_>) = steps.into_iter().partition(|step| step.goes_up());
+        let mut paths = Vec::<(&Step, Vec<String>)>::new();
+        for step in up.into_iter().chain(down.into_iter().rev()) {
+            let leads_here = |(last, _): &&mut (&Step, _)| {
+                (&last.domain, last.goes_up()) == (&step.domain, step.goes_up())
+                    && step.from_version.contains(&last.to_version)
+            };
+            match paths.iter_mut().find(leads_here) {
+                Some((last, path)) => {
+                    path.push(step.to_version.to_string());
+                    *last = step;
+                }
+                None => paths.push((
+                    step,
+                    vec![step.from_version.to_string(), step.to_version.to_string()],
+                )),
+            }
+        }
+        let mut graph = BTreeMap::<_, Vec<_>>::new();
+        (paths.into_iter())
+            .for_each(|(last, path)| graph.entry(last.domain.clone()).or_default().push(path));
+        graph
+    }
+
     pub fn steps_mut(&mut self) -> &mut Vec<Step> {
         &mut self.compatibility.migration_steps
     }

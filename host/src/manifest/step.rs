@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::{Carrier, Example, glob, one_or_many};
 use crate::declared::{Bump, Check, Edit, Seam, Subject, Whole};
+use crate::edit::splice::Splice;
 use crate::history::encode;
 use crate::layout::{Conversion, FieldChange};
 use crate::schema::Schema;
@@ -47,6 +48,8 @@ pub struct Step {
     /// Whether its function is told each record's key and version.
     #[serde(default)]
     pub context: bool,
+    /// Has only the values that its function changes written into the old JSON record.
+    pub splice: Option<Splice>,
     #[serde(default)]
     #[cfg_attr(test, schemars(with = "Vec<super::example::WrittenExample>"))]
     pub examples: Vec<Example>,
@@ -174,6 +177,7 @@ impl Step {
             remedy: None,
             drops: false,
             context: false,
+            splice: None,
             examples: Vec::new(),
             old_size: Some(sizes[0]),
             new_size: Some(sizes[1]),

@@ -82,16 +82,13 @@ impl Project {
 
     /// The migrator with the project's plugins and settings.
     pub fn migrator(&self) -> Result<&Migrator> {
+        let migrator = self.migrator.get_or_init(|| self.with_plugins().build());
+        migrator.as_ref().map_err(Error::clone)
+    }
+
+    fn with_plugins(&self) -> MigratorBuilder {
         let paths = self.config.plugins.iter().map(|path| self.home.join(path));
-        let build = || {
-            paths
-                .fold(self.builder.clone(), MigratorBuilder::plugins)
-                .build()
-        };
-        self.migrator
-            .get_or_init(build)
-            .as_ref()
-            .map_err(Error::clone)
+        paths.fold(self.builder.clone(), MigratorBuilder::plugins)
     }
 
     /// Takes every store to its target, all or nothing.
@@ -174,6 +171,31 @@ impl Project {
             }
             _ => Err(Error::usage("it does not exist yet").in_store(store)),
         }
+    }
+
+    /// [Tests](MigratorBuilder::test) the project's plugins, and checks that every known version
+    /// of its stores' domains reaches the target. It opens no store.
+    #[cfg(feature = "author")]
+    pub fn test(&self, bless: bool) -> Result<crate::Tested> {
+        let mut targets = Versions::new();
+        for (name, store) in &self.config.stores {
+            let own = store.domains.iter().map(String::as_str);
+            let own: Vec<_> = [store.domain(name)].into_iter().chain(own).collect();
+            let aim = Aim {
+                targets: store.targets(),
+                ..Aim::default()
+            };
+            let reach = crate::course::Reach::of(store.versioning().as_ref());
+            let course = crate::course::Course::new(&self.migrator()?.registry, &own, reach, &aim);
+            let routes = course.map_err(|error| error.in_store(name))?.routes;
+            targets.extend(
+                routes
+                    .into_iter()
+                    .map(|route| (route.domain.name.clone(), route.target)),
+            );
+        }
+        self.with_plugins()
+            .test_towards(&targets, &self.home, bless)
     }
 
     /// Every attempt on these stores, each with its store's name, newest first.

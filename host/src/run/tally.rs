@@ -13,7 +13,7 @@ use crate::registry::Registry;
 use crate::report::{Counts, FailureKind, Loss, LossCount, SHOWN, Sample, StepReport, StoreReport};
 use crate::resolve::StepId;
 use crate::store::Performed;
-use crate::text::{hex, shorten};
+use crate::text::{hex, side_by_side};
 use crate::version::Version;
 
 /// Each time-out costs the whole limit, so this many end the run.
@@ -24,7 +24,6 @@ const MOST_LOSS_KINDS: usize = 1000;
 
 const DUMPED_BYTES: usize = 64;
 const SAMPLES: usize = 3;
-const SAMPLE_BYTES: usize = 256 << 10;
 
 pub struct Tally {
     report: StoreReport,
@@ -48,6 +47,7 @@ impl Tally {
             failures: Vec::new(),
             losses: Vec::new(),
             steps: Vec::new(),
+            printed: Vec::new(),
             samples: Vec::new(),
             report_file: None,
             partial: false,
@@ -125,6 +125,14 @@ impl Tally {
                 self.losses.insert(loss.clone(), 1);
             }
         }
+        let room = SHOWN - self.report.printed.len();
+        (self.report.printed).extend(
+            outcomes
+                .printed
+                .iter()
+                .take(room)
+                .map(|(_, printed)| printed.clone()),
+        );
         self.report.partial = self.timeouts >= MOST_TIMEOUTS;
         Ok(())
     }
@@ -147,11 +155,11 @@ impl Tally {
                     Change::Replace { body, .. } => body,
                     Change::Drop => b"",
                 };
-                let binary = !is_text(record.body) || !is_text(new);
+                let [old, new] = side_by_side(record.body, new);
                 Some(Sample {
                     key: changes.key(place).into_owned(),
-                    old: show(record.body, binary),
-                    new: show(new, binary),
+                    old,
+                    new,
                 })
             });
         let room = SAMPLES - self.report.samples.len();
@@ -181,20 +189,4 @@ impl Tally {
         self.report.seconds = self.start.elapsed().as_secs_f64();
         Ok(self.report)
     }
-}
-
-fn is_text(bytes: &[u8]) -> bool {
-    !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
-}
-
-fn show(bytes: &[u8], binary: bool) -> String {
-    let bytes = &bytes[..bytes.len().min(SAMPLE_BYTES + 1)];
-    if !binary {
-        return shorten(String::from_utf8_lossy(bytes).into_owned(), SAMPLE_BYTES);
-    }
-    let line = |bytes: &[u8]| bytes.chunks(4).map(hex).collect::<Vec<_>>().join(" ");
-    shorten(
-        bytes.chunks(16).map(line).collect::<Vec<_>>().join("\n"),
-        SAMPLE_BYTES,
-    )
 }

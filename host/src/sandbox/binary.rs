@@ -8,6 +8,15 @@ pub const CONTRACT: &str = "upcaster:plugin/migrations@1.0.0";
 /// The custom section that may hold a copy of the manifest.
 const MANIFEST_SECTION: &str = "upcaster-manifest";
 
+/// The section to append to a component so that it carries this manifest.
+pub fn manifest_section(manifest: &[u8]) -> Vec<u8> {
+    use wasm_encoder::{ComponentSection, CustomSection};
+    let (name, data) = (MANIFEST_SECTION.into(), manifest.into());
+    let mut section = Vec::new();
+    CustomSection { name, data }.append_to_component(&mut section);
+    section
+}
+
 pub fn is_contract(export: &str) -> bool {
     export == CONTRACT
 }

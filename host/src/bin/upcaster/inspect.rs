@@ -60,6 +60,9 @@ fn describe(plugins: &[PluginInfo]) -> Text {
                 PLAIN,
                 format!("  domain {domain}: current version {current}"),
             );
+            for way in plugin.graph.get(domain).into_iter().flatten() {
+                text.line(PLAIN, format!("    {}", way.join(" -> ")));
+            }
         }
         text.line(PLAIN, "  steps:");
         for step in &plugin.steps {

@@ -1,10 +1,12 @@
 //! The `upcaster` command. Each subcommand parses its arguments, calls the library and prints.
 
+mod build;
 mod downgrade;
 mod history;
 mod init;
 mod inspect;
 mod migrate;
+mod new;
 mod options;
 mod pipe;
 mod plan;
@@ -14,6 +16,7 @@ mod show;
 mod stamp;
 mod status;
 mod terminal;
+mod test;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -61,6 +64,9 @@ enum Command {
     Rollback(rollback::Rollback),
     Prune(prune::Prune),
     Pipe(pipe::Pipe),
+    New(new::New),
+    Build(build::Build),
+    Test(test::Test),
     Inspect(inspect::Inspect),
 }
 
@@ -120,6 +126,9 @@ fn run(command: Command, terminal: &mut Terminal) -> Result<Exit> {
         Command::Rollback(command) => command.run(terminal),
         Command::Prune(command) => command.run(terminal),
         Command::Pipe(command) => command.run(terminal),
+        Command::New(command) => command.run(terminal),
+        Command::Build(command) => command.run(terminal),
+        Command::Test(command) => command.run(terminal),
         Command::Inspect(command) => command.run(terminal),
     }
 }

@@ -51,8 +51,11 @@ impl Pipe {
         let migrator = self.running.apply(terminal.attach(builder))?.build()?;
         let (input, output) = (io::stdin().lock(), io::stdout().lock());
         let report = migrator.pipe(&self.domain, &origin, self.to.as_ref(), input, output)?;
+        let has_printed = report.stores.iter().any(|store| !store.printed.is_empty());
         terminal.result(&report, || match report.counts() {
-            counts if counts.lossy + counts.dropped > 0 => show::report::report(&report, true),
+            counts if counts.lossy + counts.dropped > 0 || has_printed => {
+                show::report::report(&report, true)
+            }
             _ => Text::default(),
         });
         Ok(Exit::Done)

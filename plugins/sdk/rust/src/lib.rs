@@ -47,6 +47,7 @@ pub mod json;
 mod manifest;
 mod outcome;
 mod plugin;
+mod print;
 mod steps;
 pub mod testing;
 
@@ -64,6 +65,7 @@ pub mod __private {
     pub use crate::guest::exports::{Component, bindings};
     pub use crate::manifest::{Domain, Example, Field, Manifest, Step};
     pub use crate::plugin::{no_such_step, not_a_function};
+    pub use crate::print::print_line;
     pub use crate::steps::{bytes, document, plain, typed};
     pub use serde_json::json;
 }

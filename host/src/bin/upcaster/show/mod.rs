@@ -1,6 +1,6 @@
 //! Results as text for people.
 
-mod diff;
+pub mod diff;
 pub mod history;
 pub mod markdown;
 pub mod plan;
@@ -116,6 +116,7 @@ pub fn error(error: &Error, atomic: bool) -> Text {
         ErrorKind::Verification { .. } | ErrorKind::StepFailed { .. } => {
             (error.diagnosis().iter()).for_each(|found| diagnosis(&mut text, found));
         }
+        ErrorKind::Build { output, .. } => _ = text.block(PLAIN, "", output),
         ErrorKind::Infeasible(infeasible) => {
             plan::infeasible(&mut text, infeasible);
             message = "these targets do not go together, so nothing was changed".to_owned();

@@ -17,6 +17,7 @@ impl Bar {
     pub fn show(&self, event: Progress) {
         let (label, count) = match event {
             Progress::Compiling { plugin } => (format!("Compiling {plugin}"), None),
+            Progress::Building { doing } => (format!("{doing}..."), None),
             Progress::Waiting { store } => (
                 format!("Waiting for another process to release {store}"),
                 None,

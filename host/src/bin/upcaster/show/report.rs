@@ -10,6 +10,9 @@ pub fn report(report: &Report, committed: bool) -> Text {
     let failed = !committed;
     let worth_showing = |store: &&StoreReport| report.dry_run || !failed || store.counts.failed > 0;
     for store in report.stores.iter().filter(worth_showing) {
+        for printed in &store.printed {
+            text.block(DIM, &format!("{} printed: ", printed.key), &printed.text);
+        }
         for sample in &store.samples {
             text.line(BOLD, format!("{}, {}", store.store, sample.key));
             diff::show(&mut text, &sample.old, &sample.new);

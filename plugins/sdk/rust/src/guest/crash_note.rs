@@ -26,10 +26,22 @@ extern "C" fn crash_note() -> &'static List {
 }
 
 #[cfg(target_arch = "wasm32")]
+const NO_CLOCK: &str = "a step has no clock; pass the time in the run's `parameters`, \
+                        or derive an id from the key in its `context`";
+
+#[cfg(target_arch = "wasm32")]
 pub fn install() {
     std::panic::set_hook(Box::new(|panic| {
-        let message = panic.payload_as_str().unwrap_or("no message");
-        record(&NOTE, panic.location(), message);
+        let message = match panic.payload_as_str().unwrap_or("no message") {
+            "time not implemented on this platform" => NO_CLOCK,
+            other => other,
+        };
+        let printed = crate::print::take().map(|text| format!("; it had printed:{text}"));
+        record(
+            &NOTE,
+            panic.location(),
+            &(message.to_owned() + &printed.unwrap_or_default()),
+        );
     }));
 }
 

@@ -9,7 +9,7 @@ use super::arena::Arena;
 use super::crash_note;
 use crate::call::Prepared;
 use crate::json::words;
-use crate::{Call, Error, Outcome, Steps};
+use crate::{Call, Error, Outcome, Steps, print};
 
 #[allow(missing_docs, clippy::undocumented_unsafe_blocks)]
 pub mod bindings {
@@ -89,7 +89,8 @@ impl<P: Steps> Guest for Component<P> {
 
     fn prepare(parameters: String) -> Result<(), String> {
         crash_note::install();
-        let prepared = Prepared::new::<P>(parameters).map_err(Error::into_message)?;
+        let prepared = Prepared::new::<P>(parameters).map_err(with_printed)?;
+        print::take();
         PREPARED.set(Box::leak(Box::new(prepared)));
         ARENA.keep_survivors(0);
         Ok(())
@@ -99,12 +100,20 @@ impl<P: Steps> Guest for Component<P> {
     fn migrate(step: u32, old: Vec<u8>, context: String) -> Result<Migrated, String> {
         ARENA.keep_survivors(u32::from(!old.is_empty()) + u32::from(!context.is_empty()));
         let mut call = Call::new(PREPARED.get(), &context);
-        let outcome = match P::migrate(step, &old, &mut call).map_err(Error::into_message)? {
+        let outcome = match P::migrate(step, &old, &mut call).map_err(with_printed)? {
             Outcome::Unchanged => migrations::Outcome::Unchanged,
             Outcome::Replaced(new) => migrations::Outcome::Replaced(new),
             Outcome::Dropped => migrations::Outcome::Dropped,
         };
-        let losses = call.losses;
+        let mut losses = call.losses;
+        if let Some(printed) = print::take() {
+            losses.push(printed);
+        }
         Ok(Migrated { outcome, losses })
     }
+}
+
+#[cold]
+fn with_printed(error: Error) -> String {
+    error.into_message() + &print::take().unwrap_or_default()
 }

@@ -1,0 +1,30 @@
+//! One recipe for each language. Its starting files, SDK included, are in `host/kits/`.
+
+mod rust;
+
+use include_dir::Dir;
+
+use super::tools::Tools;
+use crate::error::Result;
+
+pub struct Language {
+    /// As `--lang` takes it.
+    pub name: &'static str,
+    /// The file that shows a folder to be a plugin in this language.
+    pub entry: &'static str,
+    pub kit: &'static Dir<'static>,
+    /// Lines for the new plugin's `.gitignore`.
+    pub ignored: &'static str,
+    pub compile: fn(&Tools) -> Result<Compiled>,
+}
+
+pub enum Compiled {
+    Component(Vec<u8>),
+    /// A core module that imports nothing, and exports the contract by the canonical ABI.
+    Module(Vec<u8>),
+}
+
+#[rustfmt::skip]
+pub static LANGUAGES: &[Language] = &[
+    rust::RUST,
+];
