@@ -17,7 +17,7 @@ macro_rules! transcripts {
     )*};
 }
 
-transcripts!(first_run versions failures bad_plugins project_file pipe init undo help layouts nested);
+transcripts!(first_run versions failures bad_plugins project_file pipe init undo help layouts nested declarative bad_manifests approval);
 
 fn check(name: &str) {
     let file = repository().join(format!("tests/cli/{name}.txt"));

@@ -4,6 +4,7 @@
 
 mod cli;
 mod conformance;
+mod declarative;
 mod each;
 mod engine;
 mod faults;
@@ -16,6 +17,7 @@ mod library;
 mod nested;
 mod notebooks;
 mod processes;
+mod projects;
 mod rollback;
 mod rows;
 mod sandbox;

@@ -2,20 +2,35 @@
 
 pub mod bump;
 pub mod changeset;
+mod check;
+mod flag;
 mod patch;
+mod rename;
 mod subject;
+#[cfg(test)]
+mod tests {
+    mod config;
+}
+mod value;
 pub mod whole;
 
 use std::fmt;
 
 pub use self::bump::Bump;
+pub use self::check::Check;
+pub use self::flag::FlagChange;
 pub use self::patch::JsonPatch;
+pub use self::rename::Rename;
 pub use self::subject::{Applied, Edited, Subject};
+pub use self::value::ValueChange;
 pub use self::whole::{InnerPath, Seam, Whole};
 
 /// A step that the host applies to each record.
 #[derive(Debug)]
 pub enum Edit {
+    Rename(Rename),
+    Value(ValueChange),
+    Flag(FlagChange),
     Bump(Bump),
     Patch(JsonPatch),
 }
@@ -34,10 +49,13 @@ impl Edit {
         limit: usize,
         out: &mut Vec<u8>,
     ) -> Edited {
+        let check = check.unwrap_or(&Check::Checksum);
         match self {
-            _ if check.map(|check| check.holds(subject)).transpose()? == Some(true) => {
-                Ok(Applied::Skipped)
-            }
+            // These judge each document of a file alone, and look for conflicts first.
+            Self::Rename(rename) => rename.apply(subject, check, out),
+            Self::Value(change) => change.apply(subject, check, out),
+            Self::Flag(change) => change.apply(subject, check, out),
+            _ if check.holds(subject)? => Ok(Applied::Skipped),
             Self::Bump(bump) => bump.apply(subject, out),
             Self::Patch(patch) => patch.apply(subject, out, limit),
         }
@@ -47,20 +65,11 @@ impl Edit {
 impl fmt::Display for Edit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::Rename(rename) => rename.fmt(f),
+            Self::Value(change) => change.fmt(f),
+            Self::Flag(change) => change.fmt(f),
             Self::Bump(bump) => bump.fmt(f),
             Self::Patch(patch) => patch.fmt(f),
         }
-    }
-}
-
-#[derive(Debug, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Check {
-    Checksum,
-}
-
-impl Check {
-    pub fn holds(&self, _: Subject) -> Result<bool, String> {
-        Ok(false)
     }
 }

@@ -310,9 +310,9 @@ impl Step {
             SchemaMigration => return Ok(Action::Whole(Whole::Sql(self.own_parameters()?))),
             FileCreate => return Ok(Action::Whole(Whole::Create(self.own_parameters()?))),
             FileMove => return Ok(Action::Whole(Whole::Move(self.own_parameters()?))),
-            ConfigRename | ConfigValueChange | ScaffolderFlagChange => {
-                return wrong(".type", "it is not supported");
-            }
+            ConfigRename => Edit::Rename(self.own_parameters()?),
+            ConfigValueChange => Edit::Value(self.own_parameters()?),
+            ScaffolderFlagChange => Edit::Flag(self.own_parameters()?),
             DependencyVersionBump => {
                 let mut bump: Bump = self.own_parameters()?;
                 bump.allow_downgrade |= !self.goes_up();

@@ -16,27 +16,49 @@ fn golden_files_fail_until_blessed_and_when_they_differ() {
     let site = Site::new("probe", "[stores.probe]\njsonl = 'absent.jsonl'");
     site.write("golden/probe/1/plain.json", "{\n  \"a\": 1\n}\n");
     site.write("golden/probe/1/gone.json", r#"{"do":"drop"}"#);
-    site.run("test").exits(1).says("no result has been blessed").says("+   \"b\": 1");
-    site.ok("test --bless").says("blessed golden/probe/1/plain.json");
-    assert_eq!(site.read("golden/probe/1.expected/plain.json"), "{\n  \"b\": 1\n}\n");
-    site.ok("test").says("ok      golden/probe/1/gone.json").says("probe 1 reaches 3");
+    site.run("test")
+        .exits(1)
+        .says("no result has been blessed")
+        .says("+   \"b\": 1");
+    site.ok("test --bless")
+        .says("blessed golden/probe/1/plain.json");
+    assert_eq!(
+        site.read("golden/probe/1.expected/plain.json"),
+        "{\n  \"b\": 1\n}\n"
+    );
+    site.ok("test")
+        .says("ok      golden/probe/1/gone.json")
+        .says("probe 1 reaches 3");
 
     site.write("golden/probe/1/gone.json", r#"{"a":2}"#);
-    site.run("test").exits(1).says("- (dropped)").says(r#"+ {"b":2}"#);
+    site.run("test")
+        .exits(1)
+        .says("- (dropped)")
+        .says(r#"+ {"b":2}"#);
     site.write("golden/probe/1/gone.json", r#"{"do":"error"}"#);
-    site.run("test --bless").exits(1).says("step probe 1 -> 2: asked to fail");
+    site.run("test --bless")
+        .exits(1)
+        .says("step probe 1 -> 2: asked to fail");
 }
 
 #[test]
 fn down_must_undo_up_and_an_example_must_hold() {
     let site = Site::empty();
     let mut up = patch([1, 2], json!({ "op": "move", "from": "/a", "path": "/b" }));
-    up["examples"] = json!([{ "old": { "a": 1 }, "new": { "b": 1 } }, { "old": { "a": 2 }, "new": { "b": 3 } }]);
+    up["examples"] =
+        json!([{ "old": { "a": 1 }, "new": { "b": 1 } }, { "old": { "a": 2 }, "new": { "b": 3 } }]);
     for (back, problems) in [("/a", 1), ("/c", 2)] {
         let down = patch([2, 1], json!({ "op": "move", "from": "/b", "path": back }));
         site.write("app.json", manifest(json!([up, down])));
-        let ran = site.run("test app.json").exits(1).says("-   \"b\": 3").says("+   \"b\": 2");
-        assert_eq!(ran.stdout.contains("does not come back as it was"), problems == 2);
+        let ran = site
+            .run("test app.json")
+            .exits(1)
+            .says("-   \"b\": 3")
+            .says("+   \"b\": 2");
+        assert_eq!(
+            ran.stdout.contains("does not come back as it was"),
+            problems == 2
+        );
         ran.says(&format!("{problems} of 3 tests failed"));
     }
 }
@@ -56,10 +78,16 @@ fn in_a_project_every_known_version_must_reach_the_target() {
 #[test]
 fn new_overwrites_nothing_and_build_says_what_is_missing() {
     let site = Site::empty();
-    site.refuses("build", 2).says("start one with `upcaster new`");
+    site.refuses("build", 2)
+        .says("start one with `upcaster new`");
     site.refuses("new 1st", 2).says("start with a letter");
     site.ok("new scores --lang rust");
-    site.refuses("new scores", 2).says("exists and is not empty");
-    let ran = site.command("build scores").env("PATH", "").output().unwrap();
+    site.refuses("new scores", 2)
+        .says("exists and is not empty");
+    let ran = site
+        .command("build scores")
+        .env("PATH", "")
+        .output()
+        .unwrap();
     (crate::support::Ran::from(ran).exits(2)).says("rustup target add wasm32-unknown-unknown");
 }

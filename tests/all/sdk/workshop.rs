@@ -58,6 +58,10 @@ pub fn made(language: &'static str) -> &'static Made {
         workshop.lay(&repository().join("tests/conformance").join(language));
         workshop.run("build").exits(0);
         let conformance = std::fs::read(workshop.path(&format!("{language}.wasm"))).unwrap();
-        Box::leak(Box::new(Made { built, tested, conformance }))
+        Box::leak(Box::new(Made {
+            built,
+            tested,
+            conformance,
+        }))
     })
 }

@@ -18,6 +18,7 @@ macro_rules! println {
     };
 }
 
+/// Natively, it prints at once.
 #[cold]
 pub fn print_line(line: Arguments<'_>) {
     if cfg!(not(target_arch = "wasm32")) {
