@@ -7,13 +7,14 @@ use std::rc::Rc;
 use serde::Deserialize;
 
 use super::check::{Check, outcome};
-use super::subject::{Edited, Subject};
+use super::subject::{Applied, Edited, Subject};
 use crate::edit::editor::Editor;
 use crate::edit::file::File;
 use crate::edit::format::Format;
 use crate::edit::key::{self, Key, Route};
 use crate::edit::literal::Literal;
 use crate::edit::place::{Content, Place, Places, Trail};
+use crate::edit::probe;
 use crate::edit::tree::{Document, Node, Value};
 use crate::text::{Printable, list, shorten};
 
@@ -101,6 +102,46 @@ impl TryFrom<ValueParameters> for ValueChange {
 
 impl ValueChange {
     pub fn apply(&self, subject: Subject, check: &Check, out: &mut Vec<u8>) -> Edited {
+        match self.in_one_pass(subject, check, out) {
+            Some(applied) => Ok(applied),
+            None => self.in_tree(subject, check, out),
+        }
+    }
+
+    /// The common cases in JSON: nothing to do, or one plain value to replace with another.
+    pub(super) fn in_one_pass(
+        &self,
+        Subject { path, body }: Subject,
+        check: &Check,
+        out: &mut Vec<u8>,
+    ) -> Option<Applied> {
+        if Format::of(path) != Format::Json {
+            return None;
+        }
+        let [old, checked] = probe::probe(body, [Some(&self.key), check.key()])?;
+        let holds = check.holds_given(body, checked.map(|member| &body[member.value]))?;
+        let Some(probe::Member { value: span, .. }) = old else {
+            return Some(outcome(None, holds, out));
+        };
+        let text = probe::plain_text(&body[span.clone()])?;
+        let new = match &self.change {
+            Change::Map(map) => map.get(text),
+            Change::To(value) => Some(value),
+        };
+        let new = new.filter(|new| !holds && new.json.as_bytes() != &body[span.clone()]);
+        let Some(new) = new else {
+            return self
+                .allows_text(Some(text))
+                .then(|| outcome(None, holds, out));
+        };
+        probe::plain_text(new.json.as_bytes())?;
+        for part in [&body[..span.start], new.json.as_bytes(), &body[span.end..]] {
+            out.extend_from_slice(part);
+        }
+        Some(Applied::Changed)
+    }
+
+    pub(super) fn in_tree(&self, subject: Subject, check: &Check, out: &mut Vec<u8>) -> Edited {
         let file = File::parse(subject.path, subject.body)?;
         let routes = [self.key.route(file.format)];
         let mut editor = Editor::new(&file, &routes);

@@ -1,43 +1,43 @@
 //! Looks for a few keys in strict JSON, in one validating pass that allocates nothing.
+//!
+//! It gives up, with `None`, on whatever takes a closer look: invalid text, or a key that meets a
+//! list, a flat or escaped name, or the same name twice.
 
-use std::borrow::Cow;
-
-use super::json::{self, Walker};
+use super::json::{MAX_DEPTH, scan, words};
+use super::jsonc;
 use super::key::Key;
 use super::tree::Span;
 
 /// A member's name, with its quotes, and its value.
-#[derive(Clone)]
 pub struct Member {
     pub name: Span,
     pub value: Span,
 }
 
-/// The text takes a closer look: it is invalid, or a key meets a list, a flat or escaped name,
-/// or the same name twice.
-struct Unusual;
-
-impl From<json::Error> for Unusual {
-    fn from(_: json::Error) -> Self {
-        Self
-    }
-}
-
-/// The member at each key, or `None` if the text takes a closer look.
+/// The member at each key.
 pub fn probe<const N: usize>(text: &[u8], keys: [Option<&Key>; N]) -> Option<[Option<Member>; N]> {
     let mut probe = Probe {
         text,
         reached: [0; N],
         found: [const { None }; N],
     };
-    Walker::whole(text, |walker| probe.value(walker, keys, 0)).ok()?;
-    Some(probe.found)
+    let end = probe.value(probe.token(0).1, keys, 0)?;
+    (probe.token(end).1 == text.len()).then_some(probe.found)
 }
 
 /// The last name of `to` as JSON, if `to` and `from` differ in nothing else.
 pub fn sibling_name(from: &Key, to: &Key) -> Option<String> {
     let ((_, parent), (name, new_parent)) = (from.parts.split_last()?, to.parts.split_last()?);
-    (parent == new_parent && !name.is_position()).then(|| super::jsonc::string(&name.text))
+    (parent == new_parent && !name.is_position()).then(|| jsonc::string(&name.text))
+}
+
+/// The text of a string without escapes, a number, a boolean or null.
+pub fn plain_text(json: &[u8]) -> Option<&str> {
+    match json {
+        [b'[' | b'{', ..] => None,
+        [b'"', inside @ .., _] if inside.contains(&b'\\') => None,
+        [b'"', text @ .., _] | text => str::from_utf8(text).ok(),
+    }
 }
 
 struct Probe<'a, const N: usize> {
@@ -48,72 +48,80 @@ struct Probe<'a, const N: usize> {
 }
 
 impl<const N: usize> Probe<'_, N> {
-    /// `keys` are those that lead into this value.
-    fn value(
-        &mut self,
-        walker: &mut Walker,
-        keys: [Option<&Key>; N],
-        depth: usize,
-    ) -> Result<(), Unusual> {
-        match walker.first() {
-            b'{' => {}
-            b'[' => return Err(Unusual),
-            _ => return Ok(walker.skip().map(drop)?),
-        }
-        let wanted = keys.map(|key| key.map(|key| key.parts[depth].text.as_bytes()));
-        walker.members(|walker, name| {
-            let concerns = |wanted: &[u8]| {
-                // Most names differ at once, which is quicker to see than to call `memcmp`.
-                wanted
-                    .first()
-                    .is_none_or(|first| name.as_bytes().first() == Some(first))
-                    && name.as_bytes().starts_with(wanted)
-            };
-            let concerned = wanted.map(|wanted| wanted.is_some_and(concerns));
-            if concerned == [false; N] {
-                return Ok(walker.skip().map(drop)?);
+    /// The next byte that is not white space, and its offset.
+    #[inline(always)]
+    fn token(&self, mut at: usize) -> (u8, usize) {
+        loop {
+            match scan::byte(self.text, at) {
+                b' ' | b'\n' | b'\r' | b'\t' => at += 1,
+                byte => return (byte, at),
             }
-            let Cow::Borrowed(name) = name else {
-                return Err(Unusual);
-            };
-            let keys = std::array::from_fn(|at| keys[at].filter(|_| concerned[at]));
-            self.member(walker, name, keys, depth)
-        })
+        }
     }
 
-    /// `name` starts with the next name of each of `keys`.
+    /// Returns the end of the value at `at`, into which `keys` lead. It does not use a `Walker`,
+    /// which checks each name's UTF-8 a second time.
+    fn value(&mut self, at: usize, keys: [Option<&Key>; N], depth: usize) -> Option<usize> {
+        let text = self.text;
+        let mut at = match (scan::byte(text, at), self.token(at + 1)) {
+            (b'{', (b'"', first)) if depth < MAX_DEPTH => first,
+            (b'[', _) => return None,
+            _ => return scan::value(text, at, depth).ok(),
+        };
+        // Most names are told from the wanted ones by their first byte.
+        let initial = |key: &Key| key.parts[depth].text.bytes().next().unwrap_or(b'"');
+        let initials = keys.map(|key| key.map_or(0, initial));
+        loop {
+            let (name_end, false) = scan::string(text, at).ok()? else {
+                return None;
+            };
+            let (b':', colon) = self.token(name_end) else {
+                return None;
+            };
+            let value = self.token(colon + 1).1;
+            let end = match initials.iter().any(|&initial| initial == text[at + 1]) {
+                true => self.member(at..name_end, value, &keys, depth)?,
+                false => scan::value(text, value, depth + 1).ok()?,
+            };
+            at = match self.token(end) {
+                (b'}', close) => return Some(close + 1),
+                (b',', comma) => Some(self.token(comma + 1)).filter(|next| next.0 == b'"')?.1,
+                _ => return None,
+            };
+        }
+    }
+
+    #[inline(never)]
     fn member(
         &mut self,
-        walker: &mut Walker,
-        name: &str,
-        keys: [Option<&Key>; N],
+        name: Span,
+        value: usize,
+        keys: &[Option<&Key>; N],
         depth: usize,
-    ) -> Result<(), Unusual> {
+    ) -> Option<usize> {
+        let written = &self.text[name.start + 1..name.end - 1];
         let (mut deeper, mut ends) = ([None; N], [false; N]);
-        for (at, key) in keys.into_iter().enumerate() {
-            let Some(key) = key else { continue };
-            match name.as_bytes().get(key.parts[depth].text.len()) {
-                None if self.reached[at] > depth => return Err(Unusual),
-                None => self.reached[at] += 1,
-                Some(b'.' | b'[') if !key.is_pointer() => return Err(Unusual),
-                Some(_) => continue,
+        for (at, key) in keys.iter().enumerate() {
+            let Some(key) = *key else { continue };
+            let wanted = key.parts[depth].text.as_bytes();
+            let parts = written.split_at_checked(wanted.len());
+            match parts.filter(|(start, _)| words::equal(start, wanted)) {
+                Some((_, [])) if self.reached[at] > depth => return None,
+                Some((_, [])) => self.reached[at] += 1,
+                Some((_, [b'.' | b'[', ..])) if !key.is_pointer() => return None,
+                _ => continue,
             }
             ends[at] = key.parts.len() == depth + 1;
             deeper[at] = Some(key).filter(|_| !ends[at]);
         }
-        let start = walker.offset();
-        if deeper.iter().any(Option::is_some) {
-            self.value(walker, deeper, depth + 1)?;
-        } else {
-            walker.skip()?;
-        }
-        let inside = name.as_ptr().addr() - self.text.as_ptr().addr();
+        let end = match deeper.iter().any(Option::is_some) {
+            true => self.value(value, deeper, depth + 1)?,
+            false => scan::value(self.text, value, depth + 1).ok()?,
+        };
         for at in (0..N).filter(|&at| ends[at]) {
-            self.found[at] = Some(Member {
-                name: inside - 1..inside + name.len() + 1,
-                value: start..walker.offset(),
-            });
+            let (name, value) = (name.clone(), value..end);
+            self.found[at] = Some(Member { name, value });
         }
-        Ok(())
+        Some(end)
     }
 }

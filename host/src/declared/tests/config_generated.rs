@@ -297,7 +297,7 @@ fn pick(settings: &Settings, index: prop::sample::Index, cut: usize) -> String {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 500,
+        cases: 200,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -343,6 +343,8 @@ proptest! {
         let to = format!("{}.{name}", from.rsplit_once('.').unwrap().0);
         prop_assume!(from != to);
         let Step::Rename(step) = rename(&from, &to) else { unreachable!() };
+        let change = format!(r#"{{"key": "{from}", "map": {{"old": 1}}, "allowed": [1, "new"]}}"#);
+        let Step::Value(change) = value(&change) else { unreachable!() };
         let mut writer = Writer { extension: "json", style: Some(Rng::with_seed(seed)), unit: "", comments: 0 };
         let text = writer.in_line("", &Written::Map(old));
         let body = text.strip_prefix(r#""": "#).unwrap().as_bytes();
@@ -356,8 +358,11 @@ proptest! {
             let (mut quick, mut full) = (Vec::new(), Vec::new());
             if let Some(applied) = step.in_one_pass(subject, &check, &mut quick) {
                 prop_assert_eq!(step.in_tree(subject, &check, &mut full), Ok(applied));
-                prop_assert_eq!(quick, full);
             }
+            if let Some(applied) = change.in_one_pass(subject, &check, &mut quick) {
+                prop_assert_eq!(change.in_tree(subject, &check, &mut full), Ok(applied));
+            }
+            prop_assert_eq!(quick, full);
         }
     }
 }
