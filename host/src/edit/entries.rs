@@ -20,6 +20,12 @@ pub struct Reshape<'a> {
     added: BTreeMap<usize, Vec<Piece>>,
 }
 
+impl Reshape<'_> {
+    fn is_emptied(&self) -> bool {
+        self.removed.len() == self.node.entries.len() && self.added.is_empty()
+    }
+}
+
 /// The text of an entry on its way to a new place.
 #[derive(Default)]
 pub struct Piece {
@@ -62,7 +68,7 @@ impl<'a> Editor<'a> {
         place.parent.as_ref().is_some_and(|parent| {
             let reshape = self.reshape(parent.node());
             reshape.removed.insert(place.index);
-            reshape.removed.len() == reshape.node.entries.len() && reshape.added.is_empty()
+            reshape.is_emptied()
         })
     }
 
@@ -301,7 +307,12 @@ impl<'a> Editor<'a> {
     }
 
     pub(super) fn reshape_all(&mut self) {
-        for reshape in mem::take(&mut self.reshapes).into_values() {
+        for mut reshape in mem::take(&mut self.reshapes).into_values() {
+            let is_block_map = reshape.node.value == Value::Map && !reshape.node.bracketed;
+            if self.file.format == Format::Yaml && is_block_map && reshape.is_emptied() {
+                // With nothing in its place, it would be null.
+                reshape.added.insert(0, vec!["{}".to_owned().into()]);
+            }
             let Reshape {
                 node,
                 removed,

@@ -33,7 +33,7 @@ impl<'a> Editor<'a> {
         source: &Trail<'a>,
         target: &Trail<'a>,
     ) -> Result<(), String> {
-        let moves: Vec<Move> = places.iter().map(|p| (p, self.new_path(p))).collect();
+        let mut moves: Vec<Move> = places.iter().map(|p| (p, self.new_path(p))).collect();
         let Some(depth) = moves.iter().map(|(_, path)| path.len() - 1).min() else {
             return Ok(());
         };
@@ -45,6 +45,13 @@ impl<'a> Editor<'a> {
         let parents = above().filter(|place| self.can_hold(place));
         let parent = parents.max_by_key(|place| place.path.len());
         let parent = parent.unwrap_or(&target.ways[0]);
+        // Only the document tells which numbers in a key are positions, which no name spells.
+        for (_, path) in &mut moves {
+            let parts = path.iter_mut().zip(&parent.path);
+            parts
+                .filter(|(_, known)| known.joint == Joint::Item)
+                .for_each(|(part, known)| *part = *known);
+        }
         let mut members = moves.iter().filter(|(p, _)| p.entry.role == Role::Member);
         let in_section =
             (members.next()).is_some_and(|(p, path)| self.needs_section(p, path, parent));

@@ -17,10 +17,9 @@ pub fn parse(text: &str) -> Result<Parsed, String> {
     let document = roxmltree::Document::parse_with_options(text, options)
         .map_err(|error| format!("invalid XML: {}", Printable(error)))?;
     let comments = document.descendants().filter(Element::is_comment);
-    let mut comments: Vec<_> = comments.map(|comment| comment.range()).collect();
-    comments.sort_by_key(|comment| comment.start);
+    let comments = comments.map(|comment| comment.range()).collect();
     let root = Node {
-        entries: vec![element(text, document.root_element())?],
+        entries: vec![element(text, document.root_element())],
         ..Node::new(Value::Map, 0..text.len())
     };
     Ok(Parsed {
@@ -40,9 +39,12 @@ fn check_depth(text: &str) -> Result<(), String> {
             at = rest.find(close).map_or(text.len(), |len| start + len);
         } else if rest.starts_with("</") {
             depth = depth.saturating_sub(1);
-        } else if !rest.starts_with("<!") {
-            at = tag_end(text, start);
-            depth += usize::from(!text[..at].ends_with("/>"));
+        } else if let Some(end) = tag_end(text, start) {
+            at = end;
+            depth += usize::from(!rest.starts_with("<!") && !text[..end].ends_with("/>"));
+        } else {
+            let cause = "there is markup within quotes; write `&lt;` for `<`, or expand the entity";
+            return Err(fault(text, start, cause));
         }
         if depth > MAX_DEPTH {
             let cause = format!("elements nest deeper than the limit of {MAX_DEPTH} levels");
@@ -52,19 +54,19 @@ fn check_depth(text: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// The offset after the tag that starts at `start`.
-fn tag_end(text: &str, start: usize) -> usize {
+/// The offset after the tag that starts at `start`, or `None` if it has a `<` within quotes.
+fn tag_end(text: &str, start: usize) -> Option<usize> {
     let mut quote = None;
     for (at, byte) in text.bytes().enumerate().skip(start + 1) {
         match (quote, byte) {
-            (_, b'<') => return at,
-            (None, b'>') => return at + 1,
+            (_, b'<') => return quote.is_none().then_some(at),
+            (None, b'>') => return Some(at + 1),
             (None, b'"' | b'\'') => quote = Some(byte),
             (Some(open), _) if open == byte => quote = None,
             _ => {}
         }
     }
-    text.len()
+    Some(text.len())
 }
 
 /// The name that starts at `start`.
@@ -73,10 +75,10 @@ fn name_at(text: &str, start: usize) -> Span {
     start..len.map_or(text.len(), |len| start + len)
 }
 
-fn element(text: &str, element: Element) -> Result<Entry, String> {
+fn element(text: &str, element: Element) -> Entry {
     let span = element.range();
     let name = name_at(text, span.start + 1);
-    let open_end = tag_end(text, span.start);
+    let open_end = tag_end(text, span.start).unwrap_or(span.end);
     let close_start = text[open_end..span.end].rfind('<').map(|at| open_end + at);
     let attributes = element.attributes();
     let mut entries: Vec<_> = attributes.map(|a| attribute(text, &a)).collect();
@@ -85,11 +87,8 @@ fn element(text: &str, element: Element) -> Result<Entry, String> {
     for child in element.children() {
         if child.is_text() {
             content.extend(child.text());
-        } else if child.is_element() && span.contains(&child.range().start) {
-            entries.push(self::element(text, child)?);
         } else if child.is_element() {
-            let cause = "an entity supplies elements here; write them out";
-            return Err(fault(text, span.start, cause));
+            entries.push(self::element(text, child));
         }
     }
     let content = content.trim_ascii().to_owned();
@@ -102,11 +101,11 @@ fn element(text: &str, element: Element) -> Result<Entry, String> {
         _ => Node::new(Value::Opaque(content), inside),
     };
     let node = Node { entries, ..node };
-    Ok(Entry {
+    Entry {
         span,
         closing: close_start.map(|at| name_at(text, at + 2)),
         ..Entry::member(text[name.clone()].to_owned(), name, node)
-    })
+    }
 }
 
 /// The content without the white space and comments around it, and whether one is left within.

@@ -155,10 +155,25 @@ fn a_file_that_cannot_be_read_says_why() {
     );
     step.refuses("", "{\"a\": 1} // no", "invalid JSON");
     step.refuses("json", "{\n/* x\n*/ \"a\": }", "at line 3");
+    for text in [
+        r#"{"a":1,}"#,
+        r#"{"a" 1}"#,
+        r#"{"a":1 "k":2}"#,
+        r#"{"a":1"#,
+        r#"{"a":1}}"#,
+        "",
+    ] {
+        step.refuses("", text, "invalid JSON");
+    }
     step.refuses("json", "[,]", "invalid JSON");
     step.refuses("yml", "a: 1\nb: [\n", "invalid YAML");
     step.refuses("toml", "a = 1\na = 2\n", "line 2: invalid TOML");
     step.refuses("xml", "<a>\n</b>", "invalid XML");
+    step.refuses(
+        "xml",
+        "<!DOCTYPE r [<!ENTITY e '<a/>'>]><r>&e;</r>",
+        "markup within quotes",
+    );
     step.refuses(
         "properties",
         "a=1\nb=c:\\users\n",

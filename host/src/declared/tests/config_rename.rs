@@ -90,6 +90,7 @@ fn yaml_moves_with_its_comments() {
     );
     rename("a.b.c", "a.x.c").turns("yml", "a.b:\n  c: 1\n", "a.x:\n  c: 1\n");
     rename("a", "x.y").turns("yml", "p.q: 1\na: 2\n", "p.q: 1\nx.y: 2\n");
+    rename("l[0].a", "a").turns("yml", "l:\n  - a: 1\n", "l:\n  - {}\na: 1\n");
     let step = rename("l[0].a", "l[0].x.a");
     step.turns(
         "yml",
@@ -128,6 +129,11 @@ fn json_moves_with_its_commas() {
 
 #[test]
 fn toml_moves_between_tables() {
+    rename("/a/b", "/x/0/y/z").turns(
+        "toml",
+        "[[x]]\n[[x]]\n[a]\nb = 1\n",
+        "[[x]]\n\n[x.y]\nz = 1\n[[x]]\n",
+    );
     let step = rename("a.b", "x.y");
     step.turns(
         "toml",
