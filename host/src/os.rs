@@ -134,7 +134,7 @@ pub struct WrittenEarly {
 }
 
 impl WrittenEarly {
-    const MOST_WAITING_BYTES: usize = 8 << 20;
+    const MOST_WAITING_BYTES: usize = 4 << 20;
 
     pub fn new(file: File) -> Self {
         Self { file, waiting: 0 }

@@ -1,9 +1,10 @@
 //! A file of binary records, one after another, whose sizes follow from their versions.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 use std::mem;
 
+use super::buffer::Buffered;
 use crate::batch::{Batch, Changes, FULL_BYTES, Record, State};
 use crate::locate::Header;
 use crate::sandbox::append;
@@ -19,7 +20,7 @@ pub enum Sizes {
 }
 
 pub struct FixedReader<R> {
-    pub input: BufReader<R>,
+    pub input: Buffered<R>,
     pub sizes: Sizes,
     records: u64,
     offset: u64,
@@ -35,7 +36,7 @@ impl<R: Read> FixedReader<R> {
             _ => FULL_BYTES,
         };
         Self {
-            input: BufReader::with_capacity(capacity, input),
+            input: Buffered::new(input, capacity),
             sizes,
             records: 0,
             offset: 0,
@@ -127,4 +128,49 @@ pub fn render(changes: &Changes, out: &mut Vec<u8>) {
         }
     }
     append(out, &outcomes.bodies[run]);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::batch::Outcomes;
+
+    #[test]
+    fn records_pass_through_whole_however_reads_and_results_fall() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for size in [1, 7, 12, 5000, FULL_BYTES + 1] {
+            let count = 2 + 300_000 / size;
+            let file: Vec<u8> = (0..count * size).map(|_| random.u8(..)).collect();
+            let (first, second) = file.split_at(random.usize(..file.len()));
+            let mut reader = FixedReader::new(first.chain(second), Sizes::All(size));
+            let mut records = file.chunks(size).zip(1..);
+            loop {
+                let mut batch = Batch::new(random.usize(1..300), usize::MAX);
+                reader.read(&mut batch).unwrap();
+                if batch.is_end() {
+                    break;
+                }
+                let (mut outcomes, mut expected) = (Outcomes::default(), Vec::<u8>::new());
+                outcomes.reset(&batch, 0);
+                for (place, (record, number)) in (0..batch.len()).zip(&mut records) {
+                    assert_eq!(batch.key(place), format!("record {number}"));
+                    assert_eq!(batch.record(place).body, record);
+                    let new = vec![random.u8(..); random.usize(..20)];
+                    for _ in 0..random.u8(..3) {
+                        outcomes.replace(&batch, place, &new);
+                    }
+                    if random.u8(..8) == 0 {
+                        outcomes.states[place] = State::Dropped;
+                    }
+                    expected.extend(outcomes.body(&batch, place).unwrap_or_default());
+                }
+                let (batch, mut out) = (Arc::new(batch), Vec::new());
+                render(&Changes { batch, outcomes }, &mut out);
+                assert_eq!(out, expected);
+            }
+            assert!(records.next().is_none());
+        }
+    }
 }

@@ -1,8 +1,9 @@
 //! JSON Lines as records, keeping all that lies between them.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
+use super::buffer::Buffered;
 use crate::batch::{Batch, Changes, FULL_BYTES, Record, State};
 
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
@@ -10,7 +11,7 @@ pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const KEY_PREFIX: &str = "line ";
 
 pub struct LineReader<R> {
-    pub input: BufReader<R>,
+    pub input: Buffered<R>,
     line: u64,
     key: String,
     /// Where in the batch the lines end that have just been appended.
@@ -20,7 +21,7 @@ pub struct LineReader<R> {
 impl<R: Read> LineReader<R> {
     pub fn new(input: R) -> Self {
         Self {
-            input: BufReader::with_capacity(FULL_BYTES, input),
+            input: Buffered::new(input, FULL_BYTES),
             line: 0,
             key: KEY_PREFIX.to_owned(),
             ends: Vec::new(),
@@ -100,10 +101,7 @@ impl<R: Read> LineReader<R> {
     fn append_line(&mut self, out: &mut Vec<u8>, mut room: usize) -> io::Result<bool> {
         let mut whole = true;
         loop {
-            let available = match self.input.fill_buf() {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                other => other?,
-            };
+            let available = self.input.fill_buf()?;
             let end = memchr::memchr(b'\n', available);
             let size = end.map_or(available.len(), |end| end + 1);
             whole &= size <= room;
@@ -163,4 +161,44 @@ pub fn render(changes: &Changes, until: usize, out: &mut Vec<u8>) {
         next => end_before(next),
     };
     out.extend_from_slice(&bytes[copied..end]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_found_however_reads_and_batches_fall() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for limit in [20, 60, 1 << 20] {
+            let (mut file, mut expected) = (String::new(), Vec::new());
+            for number in 1..15_000 {
+                let body: String = (0..random.usize(..50))
+                    .map(|_| random.lowercase())
+                    .collect();
+                file += &format!("{body}{}", ["\n", "\r\n"][random.usize(..2)]);
+                if !body.is_empty() {
+                    let fits = body.len() <= limit;
+                    expected.push((format!("line {number}"), fits.then(|| body.into_bytes())));
+                }
+            }
+            let (first, second) = file.as_bytes().split_at(random.usize(..100));
+            let (mut reader, mut found) = (LineReader::new(first.chain(second)), Vec::new());
+            loop {
+                let mut batch = Batch::new(random.usize(1..300), limit);
+                reader.read(&mut batch).unwrap();
+                if batch.is_end() {
+                    break;
+                }
+                found.extend((0..batch.len()).map(|index| {
+                    let fits = batch.faults.iter().all(|(at, _)| *at != index);
+                    (
+                        batch.key(index).into_owned(),
+                        fits.then(|| batch.body(index).to_vec()),
+                    )
+                }));
+            }
+            assert!(found == expected);
+        }
+    }
 }

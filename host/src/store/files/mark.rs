@@ -1,12 +1,13 @@
 //! What identifies the content of a file.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::buffer::Buffered;
 use crate::store::private::found;
 
 const HEAD_BYTES: u64 = 16 << 10;
@@ -33,8 +34,11 @@ impl Mark {
 
     fn of_stream(content: impl Read) -> io::Result<Self> {
         let mut marker = Marker::default();
-        let mut content = BufReader::with_capacity(64 << 10, content);
-        io::copy(&mut content, &mut marker)?;
+        let mut content = Buffered::new(content, 64 << 10);
+        while let size @ 1.. = content.fill_buf()?.len() {
+            marker.update(content.buffer());
+            content.consume(size);
+        }
         Ok(marker.finish())
     }
 
@@ -75,17 +79,6 @@ impl Marker {
             head: self.head,
             hash: format!("{:032x}", self.hash.digest128()),
         }
-    }
-}
-
-impl Write for Marker {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.update(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Stores that are files: one file of lines or fixed-size records, or a folder of one file each.
 
+mod buffer;
 mod claims;
 mod command;
 mod copy;

@@ -96,7 +96,7 @@ impl Contents for Stream {
         if let Some(staged) = self.staged.take().filter(|_| wanted) {
             staging.add(
                 &self.name,
-                Some(input.get_ref().marker.finish()),
+                Some(input.inner.marker.finish()),
                 Some(staged.marker.finish()),
             );
         }
