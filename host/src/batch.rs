@@ -1,6 +1,7 @@
 //! Records in bulk: one arena of bytes with offsets, and what became of each record.
 
 use std::borrow::Cow;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -257,11 +258,10 @@ impl Outcomes {
     /// Forgets everything, and takes the rest of the batch as unchanged.
     pub fn reset(&mut self, batch: &Batch, first: usize) {
         self.first = first;
-        self.states.clear();
+        clear_for(&mut self.states, batch.len() - first);
         self.states.resize(batch.len() - first, State::Unchanged);
-        self.bodies.clear();
         // Growing by doubling would copy the results twice over.
-        (self.bodies).reserve(batch.bytes.len().min(FULL_BYTES) * 3 / 2);
+        clear_for(&mut self.bodies, batch.bytes.len().min(FULL_BYTES) * 3 / 2);
         self.failures.clear();
         self.losses.clear();
         self.printed.clear();
@@ -276,7 +276,7 @@ impl Outcomes {
     }
 
     /// The record as it now is, unless it is gone.
-    #[inline]
+    #[inline(always)]
     pub fn body<'a>(&'a self, batch: &'a Batch, place: usize) -> Option<&'a [u8]> {
         match *self.states.get(place)? {
             State::Unchanged => Some(batch.body(self.first + place)),
@@ -332,6 +332,19 @@ impl Outcomes {
             }
         }
         self.compacted = self.bodies.len();
+    }
+}
+
+/// Empties a vector, and makes room in it. New memory was usually last read by the thread that
+/// writes the store, and one sweep takes it from that core's cache far sooner than many small
+/// writes do. Large writes need no help.
+fn clear_for<T>(items: &mut Vec<T>, count: usize) {
+    items.clear();
+    if items.capacity() < count {
+        items.reserve(count);
+        if count * size_of::<T>() < FULL_BYTES / 2 {
+            (items.spare_capacity_mut()).fill_with(MaybeUninit::zeroed);
+        }
     }
 }
 

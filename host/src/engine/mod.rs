@@ -216,7 +216,14 @@ impl Engine {
         let from = step.context.then(|| hop.from.to_json());
         let picks_files = step.picks_files() && work.task.kind == RecordKind::File;
         let is_function = matches!(step.action, Action::Function);
+        let checks_only_size =
+            !picks_files && !step.context && step.check.is_none() && step.old_schema.is_none();
+        let (gathered, places) = places.split_at(match is_function && checks_only_size {
+            true => gather_while_fit(calls, work.batch, work.outcomes, places, step.old_size),
+            false => 0,
+        });
         self.called.clear();
+        self.called.extend_from_slice(gathered);
         for &place in places {
             if picks_files && !work.picks(id, step, place) {
                 continue;
@@ -279,6 +286,25 @@ impl Engine {
         };
         Ok(())
     }
+}
+
+/// Makes calls of records until one is gone or has another size, and returns how many. On its own,
+/// this loop is far quicker than the one that can do everything.
+#[inline(never)]
+fn gather_while_fit(
+    calls: &mut Calls,
+    batch: &Batch,
+    outcomes: &Outcomes,
+    places: &[usize],
+    size: Option<usize>,
+) -> usize {
+    for (count, &place) in places.iter().enumerate() {
+        match outcomes.body(batch, place) {
+            Some(body) if size.is_none_or(|size| size == body.len()) => calls.push(body, ""),
+            _ => return count,
+        }
+    }
+    places.len()
 }
 
 /// For a step that acts on a store as a whole, where records go their own ways.

@@ -17,8 +17,16 @@ impl Calls {
     #[inline(always)]
     pub fn push(&mut self, record: &[u8], context: &str) {
         let lengths = record.len() as u64 | (context.len() as u64) << 32;
-        self.0.extend_from_slice(&lengths.to_le_bytes());
-        append(&mut self.0, record);
+        let lengths = lengths.to_le_bytes();
+        match padded(record) {
+            Some([head, tail]) => {
+                append_part(&mut self.0, &[lengths, head, tail], 8 + record.len())
+            }
+            None => {
+                self.0.extend_from_slice(&lengths);
+                self.0.extend_from_slice(record);
+            }
+        }
         if !context.is_empty() {
             self.0.extend_from_slice(context.as_bytes());
         }
@@ -61,15 +69,25 @@ impl<'a> Iterator for Frames<'a> {
 /// be a good part of the whole cost.
 #[inline(always)]
 pub fn append(arena: &mut Vec<u8>, bytes: &[u8]) {
-    match (bytes.first_chunk::<8>(), bytes.last_chunk::<8>()) {
-        (Some(head), Some(tail)) if bytes.len() <= 16 => {
-            let end = arena.len() + bytes.len();
-            let rest = u64::from_le_bytes(*tail).unbounded_shr(8 * (16 - bytes.len() as u32));
-            arena.extend_from_slice([*head, rest.to_le_bytes()].as_flattened());
-            arena.truncate(end);
-        }
-        _ => arena.extend_from_slice(bytes),
+    match padded(bytes) {
+        Some(words) => append_part(arena, &words, bytes.len()),
+        None => arena.extend_from_slice(bytes),
     }
+}
+
+/// From 8 to 16 bytes, as 16.
+#[inline(always)]
+fn padded(bytes: &[u8]) -> Option<[[u8; 8]; 2]> {
+    let padding = 16usize.checked_sub(bytes.len())?;
+    let tail = u64::from_le_bytes(*bytes.last_chunk()?).unbounded_shr(8 * padding as u32);
+    Some([*bytes.first_chunk()?, tail.to_le_bytes()])
+}
+
+#[inline(always)]
+fn append_part(arena: &mut Vec<u8>, words: &[[u8; 8]], size: usize) {
+    let end = arena.len() + size;
+    arena.extend_from_slice(words.as_flattened());
+    arena.truncate(end);
 }
 
 /// The little-endian `u32` at `offset`.

@@ -77,14 +77,16 @@ impl Rewinder {
             let mut replies = &window[batch::REPLIES..];
             let mut losses = Vec::new();
             for index in next..next + finished {
-                let flow = match read_reply(&mut replies, &mut losses) {
-                    Some(reply) => listener(index, reply),
-                    None => {
-                        let (record, context) =
-                            waiting.clone().nth(index - next).unwrap_or_default();
-                        let result = fresh::call(program, step, record, context)?;
-                        listener(index, fresh::reply(&result))
-                    }
+                // The usual reply has a call of its own, for which the listener's code is simpler.
+                let flow = if let Some(body) = read_plain_replacement(&mut replies) {
+                    let (outcome, losses) = (Outcome::Replaced(body), &[][..]);
+                    listener(index, Ok(Reply { outcome, losses }))
+                } else if let Some(reply) = read_reply(&mut replies, &mut losses) {
+                    listener(index, reply)
+                } else {
+                    let (record, context) = waiting.clone().nth(index - next).unwrap_or_default();
+                    let result = fresh::call(program, step, record, context)?;
+                    listener(index, fresh::reply(&result))
                 };
                 if flow.is_break() {
                     return Ok(());
@@ -146,6 +148,18 @@ impl Instance {
         let window = self.guest.store.data().window.as_ref();
         window.map_or(&[], |window| window.as_le_slice(&self.guest.store))
     }
+}
+
+/// The next reply's record, if it has one and no losses.
+#[inline(always)]
+fn read_plain_replacement<'w>(replies: &mut &'w [u8]) -> Option<&'w [u8]> {
+    let (header, mut rest) = replies.split_at_checked(batch::REPLY_HEADER)?;
+    if word(header, 0) != reply::REPLACED as usize || word(header, 8) != 0 {
+        return None;
+    }
+    let body = rest.split_off(..word(header, 4))?;
+    *replies = rest;
+    Some(body)
 }
 
 /// Nothing, if the fresh path must judge the call.
