@@ -101,6 +101,9 @@ pub struct Attempt {
     pub(crate) scope: Option<String>,
     /// The store's [`key_epoch`](crate::store::Store::key_epoch) at the end.
     pub(crate) key_epoch: Option<i64>,
+    /// The ids of its SQL steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sql: Vec<String>,
     /// Present if it committed a few records at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) batches: Option<Batches>,
@@ -185,6 +188,7 @@ impl RunId {
             reversible: false,
             scope: None,
             key_epoch: None,
+            sql: Vec::new(),
             batches: None,
         }
     }

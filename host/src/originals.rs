@@ -170,8 +170,8 @@ impl Block {
 
 /// Removes its file unless it is finished.
 pub struct Writer {
-    folder: Dir,
-    name: String,
+    /// Its folder and name, if it has any.
+    place: Option<(Dir, String)>,
     file: File,
     size: u64,
     /// Whether a commit may refer to it.
@@ -181,9 +181,20 @@ pub struct Writer {
 impl Writer {
     pub fn create(folder: Dir, name: String) -> Result<Self> {
         let file = os::create_private_file(&folder, &name).cannot("keep the originals")?;
+        Self::begin(Some((folder, name)), file)
+    }
+
+    /// A temporary file that nothing but [`Writer::read_back`] can reach.
+    pub fn nameless() -> Result<Self> {
+        Self::begin(
+            None,
+            tempfile::tempfile().cannot("create a temporary file")?,
+        )
+    }
+
+    fn begin(place: Option<(Dir, String)>, file: File) -> Result<Self> {
         let mut writer = Self {
-            folder,
-            name,
+            place,
             file,
             size: 0,
             is_wanted: false,
@@ -195,6 +206,15 @@ impl Writer {
     pub fn append(&mut self, block: &Block) -> Result<()> {
         self.size += block.0.len() as u64;
         self.file.write_all(&block.0).cannot("keep the originals")
+    }
+
+    /// Reads what has been appended. Nothing more may be appended to a nameless file afterwards.
+    pub fn read_back(&self) -> Result<Reader> {
+        let file = match &self.place {
+            Some((folder, name)) => folder.open(name).map(|file| file.into_std()),
+            None => self.file.try_clone(),
+        };
+        Ok(Reader::new(file.cannot("read the originals")?)?.ending_at(Some(self.size)))
     }
 
     /// Ends the file with a block that gives its own position, so that no block can go missing
@@ -213,9 +233,9 @@ impl Writer {
 
     fn sync(&self) -> Result<()> {
         self.file.sync_all().cannot("keep the originals")?;
-        match self.is_wanted {
-            true => Ok(()),
-            false => os::sync_folder(&self.folder, "").cannot("keep the originals"),
+        match self.place.as_ref().filter(|_| !self.is_wanted) {
+            None => Ok(()),
+            Some((folder, _)) => os::sync_folder(folder, "").cannot("keep the originals"),
         }
     }
 
@@ -227,8 +247,8 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        if !self.is_wanted {
-            let _ = self.folder.remove_file(&self.name);
+        if let Some((folder, name)) = self.place.as_ref().filter(|_| !self.is_wanted) {
+            let _ = folder.remove_file(name);
         }
     }
 }

@@ -22,6 +22,7 @@ mod rollback;
 mod rows;
 mod sandbox;
 mod sdk;
+mod sql_steps;
 mod sqlite;
 mod support;
 mod versions;

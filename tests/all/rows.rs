@@ -260,6 +260,9 @@ fn a_row_that_fails_under_commit_each_is_left_as_it_was() {
     ));
     site.run("migrate --yes").says("would store '007' as 7");
     assert_eq!(site.rows("SELECT v, x FROM t"), ["1|0", "3|NULL"]);
+    // Now there is nothing to write.
+    site.sql("UPDATE t SET [do] = 'error'");
+    site.run("migrate --yes").says("asked to fail");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Carrier, Example, glob, one_or_many};
+use crate::declared::whole::Sql;
 use crate::declared::{Bump, Check, Edit, Seam, Subject, Whole};
 use crate::edit::splice::Splice;
 use crate::history::encode;
@@ -222,6 +223,13 @@ impl Step {
     /// Whether it is for only some files of a folder.
     pub fn picks_files(&self) -> bool {
         self.file.is_some() || matches!(self.action, Action::Edit(Edit::Bump(_)))
+    }
+
+    pub fn sql(&self) -> Option<&Sql> {
+        match &self.action {
+            Action::Whole(Whole::Sql(sql)) => Some(sql),
+            _ => None,
+        }
     }
 
     pub fn is_for(&self, path: &str) -> bool {

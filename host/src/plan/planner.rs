@@ -148,6 +148,7 @@ impl Migrator {
         {
             return Err(refusal);
         }
+        (start.iter()).try_for_each(|start| turn.check_columns_known(start))?;
         // Newer data matters more than a gap.
         let mut newer = 0;
         let mut chains: Vec<_> = groups

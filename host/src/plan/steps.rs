@@ -93,10 +93,7 @@ fn stitching(step: &Step) -> Option<Stitching> {
 impl Migrator {
     pub(crate) fn step_info(&self, id: StepId) -> StepInfo {
         let step = self.registry.step(id);
-        let sql = match &step.action {
-            Action::Whole(Whole::Sql(sql)) => Some(sql),
-            _ => None,
-        };
+        let sql = step.sql();
         StepInfo {
             step: step.label(),
             kind: step.kind,

@@ -71,7 +71,10 @@ fn read(
 ) -> Result<Batch> {
     let records: Vec<_> = places.map(|place| changes.record(place)).collect();
     let mut images = Batch::new(records.len(), LARGEST_RECORD);
-    relation(store)?.images_of(&records, &mut images)?;
+    // With nothing to write, a store that commits in batches has no transaction.
+    if !records.is_empty() {
+        relation(store)?.images_of(&records, &mut images)?;
+    }
     check(&images)?;
     match images.len() == records.len() {
         true => Ok(images),

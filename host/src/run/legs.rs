@@ -57,6 +57,10 @@ impl Pass<'_> {
                 return Ok(());
             }
         }
+        if let Some(snapshot) = &self.snapshot {
+            self.originals = originals;
+            return snapshot.conclude(self.store, self.originals.as_mut(), self.tally.counts_mut());
+        }
         if let Some(stamp) = stamp {
             self.store.rewind()?;
             self.store.perform(&Operation::Stamp(stamp))?;

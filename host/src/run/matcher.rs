@@ -16,8 +16,8 @@ pub struct Matcher {
     kind: RecordKind,
     /// The first entry that has been neither matched nor indexed.
     next: Position,
-    /// The unmatched entries by identity, once the two have fallen out of step.
-    index: Option<BTreeSet<(u128, Position)>>,
+    /// The entries that were passed over in looking for another, by identity.
+    index: BTreeSet<(u128, Position)>,
     last_match: Option<Position>,
     /// For each line that matched nothing, the entries of the lines before and after it.
     strays: Vec<(Option<Position>, Option<Position>)>,
@@ -38,7 +38,7 @@ impl Matcher {
             reader,
             kind,
             next: Position::FIRST,
-            index: None,
+            index: BTreeSet::new(),
             last_match: None,
             strays: Vec::new(),
             skipped: HashSet::new(),
@@ -66,28 +66,33 @@ impl Matcher {
     }
 
     fn take(&mut self, wanted: u128) -> Result<Match> {
-        if self.index.is_none() {
-            match self.advance()? {
-                Some((found, position)) if found == wanted => return Ok(Match::At(position)),
-                first => self.index = Some(self.index_rest(first)?),
-            }
+        let first = self
+            .index
+            .range((wanted, Position::FIRST)..)
+            .next()
+            .copied();
+        if let Some(entry) = first.filter(|(found, _)| *found == wanted) {
+            self.index.remove(&entry);
+            return Ok(Match::At(entry.1));
         }
-        let index = self.index.get_or_insert_default();
-        let found = index.range((wanted, Position::FIRST)..).next().copied();
-        Ok(match found.filter(|(found, _)| *found == wanted) {
-            Some(entry) if index.remove(&entry) => Match::At(entry.1),
-            _ if self.skipped.contains(&wanted) => Match::Skipped,
-            _ => Match::None,
+        while let Some(entry) = self.advance()? {
+            if entry.0 == wanted {
+                return Ok(Match::At(entry.1));
+            }
+            self.index.insert(entry);
+        }
+        Ok(match self.skipped.contains(&wanted) {
+            true => Match::Skipped,
+            false => Match::None,
         })
     }
 
     /// The entries that no record matched, in order. Reads to the end of the file.
     pub fn unmatched(&mut self) -> Result<BTreeSet<Position>> {
-        let index = match self.index.take() {
-            Some(index) => index,
-            None => self.index_rest(None)?,
-        };
-        let mut positions: BTreeSet<_> = index.into_iter().map(|(_, position)| position).collect();
+        let passed_over = std::mem::take(&mut self.index).into_iter().map(Ok);
+        let entries = passed_over.chain(std::iter::from_fn(|| self.advance().transpose()));
+        let positions = entries.map(|entry| entry.map(|(_, position)| position));
+        let mut positions = positions.collect::<Result<BTreeSet<_>>>()?;
         // A line that stands where another is missing is that line, edited.
         for &(before, after) in &self.strays {
             let next = positions
@@ -118,14 +123,6 @@ impl Matcher {
             }
         }
         Ok(None)
-    }
-
-    fn index_rest(
-        &mut self,
-        first: Option<(u128, Position)>,
-    ) -> Result<BTreeSet<(u128, Position)>> {
-        let rest = std::iter::from_fn(|| self.advance().transpose());
-        first.map(Ok).into_iter().chain(rest).collect()
     }
 }
 

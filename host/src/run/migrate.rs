@@ -6,6 +6,7 @@ use super::commit::conclude;
 use super::log::Log;
 use super::pass::Pass;
 use super::retention::suffix;
+use super::snapshot::Snapshot;
 use super::tally::Tally;
 use super::{Job, Turn};
 use crate::batch::{Batch, FULL_RECORDS};
@@ -35,6 +36,14 @@ pub enum Mode {
     NoRollback,
     /// Run every record and every check of the store's, and commit nothing.
     DryRun,
+    /// The same, without requiring that SQL steps could be undone.
+    DryRunNoRollback,
+}
+
+impl Mode {
+    fn is_dry(self) -> bool {
+        matches!(self, Self::DryRun | Self::DryRunNoRollback)
+    }
 }
 
 pub(super) struct Run<'m> {
@@ -61,7 +70,7 @@ impl Migrator {
         let (mut together, mut one_by_one) = (Vec::new(), Vec::new());
         for (job, plan) in (jobs.iter_mut().zip(&plan.stores)).filter(|(_, plan)| plan.pending) {
             let course = self.checked_course(job, plan)?;
-            match job.commits_each && mode != Mode::DryRun {
+            match job.commits_each && !mode.is_dry() {
                 true => one_by_one.push((job, plan, course)),
                 false => together.push((job, plan, course)),
             }
@@ -73,7 +82,7 @@ impl Migrator {
             report: Report::default(),
             originals: Vec::new(),
         };
-        run.report.dry_run = mode == Mode::DryRun;
+        run.report.dry_run = mode.is_dry();
         run.migrate_together(&mut together)?;
 
         let mut committed: Vec<_> = run.report.stores.iter().map(|s| s.store.clone()).collect();
@@ -109,9 +118,9 @@ impl Migrator {
 
 impl Run<'_> {
     fn migrate_together(&mut self, due: &mut [Due]) -> Result<()> {
-        let access = match self.mode {
-            Mode::DryRun => Access::Rehearse,
-            _ => Access::Write,
+        let access = match self.mode.is_dry() {
+            true => Access::Rehearse,
+            false => Access::Write,
         };
         let (mut turns, mut tasks) = (Vec::new(), Vec::new());
         for (job, plan, course) in due {
@@ -123,9 +132,9 @@ impl Run<'_> {
                 turn.within(|turn| self.migrate(turn, plan, course))
             })
             .and_then(|()| self.finish(&mut turns));
-        match self.mode {
-            Mode::DryRun => prepared,
-            _ => conclude(&mut turns, prepared),
+        match self.mode.is_dry() {
+            true => prepared,
+            false => conclude(&mut turns, prepared),
         }
     }
 
@@ -145,6 +154,7 @@ impl Run<'_> {
             ..Task::new(course, &origin, turn.store().record_kind())
         };
         let (tally, originals) = self.open_files(turn, plan)?;
+        let snapshot = self.take_snapshot(turn, originals.is_some())?;
         let own_stamp = (turn.stamp.as_ref()).filter(|_| turn.job.store.holds_its_stamp());
         let mut pass = Pass {
             migrator: self.migrator,
@@ -152,6 +162,7 @@ impl Run<'_> {
             plan,
             tally,
             originals,
+            snapshot,
             keeps_claims,
         };
         match legs {
@@ -159,8 +170,14 @@ impl Run<'_> {
             None => pass.run(task)?,
         }
         let Pass {
-            originals, tally, ..
+            originals,
+            snapshot,
+            tally,
+            ..
         } = pass;
+        let snapshot = snapshot.filter(|_| originals.is_some());
+        self.originals
+            .extend(snapshot.map(|snapshot| snapshot.file));
         self.keep(turn, tally.finish(&self.migrator.registry)?, originals);
         turn.store().settle()
     }
@@ -270,7 +287,7 @@ impl Run<'_> {
 
     /// The report and the originals of the turn's attempt.
     pub fn open_files(&self, turn: &mut Turn, plan: &StorePlan) -> Result<(Tally, Option<Writer>)> {
-        let (folder, dry_run) = (turn.store().private_folder(), self.mode == Mode::DryRun);
+        let (folder, dry_run) = (turn.store().private_folder(), self.mode.is_dry());
         let stem = turn.attempt.as_ref().map(Attempt::stem).unwrap_or_default();
         let lasting = folder.clone().filter(|_| !dry_run && !turn.job.disposable);
         let log = Log::new(lasting.map(|folder| (folder, format!("{stem}.{}", suffix::REPORT))));
@@ -285,6 +302,38 @@ impl Run<'_> {
                 .for_each(|step| tally.expect_files(step));
         }
         Ok((tally, originals.transpose()?))
+    }
+
+    /// Nothing, unless the store is a table and some of the turn's steps are SQL.
+    fn take_snapshot(&self, turn: &mut Turn, is_kept: bool) -> Result<Option<Snapshot>> {
+        let steps = turn
+            .steps
+            .iter()
+            .map(|&step| self.migrator.registry.step(step));
+        let sql: Vec<_> = steps.filter_map(Step::sql).collect();
+        let (store, attempt) = (&mut *turn.job.store, turn.attempt.as_mut());
+        let Some(attempt) = attempt.filter(|_| !sql.is_empty() && store.relation().is_some())
+        else {
+            return Ok(None);
+        };
+        attempt.sql = sql.iter().map(|sql| sql.id.0.clone()).collect();
+        let folder = store.private_folder();
+        let would_be_kept = self.mode == Mode::DryRun
+            && folder.is_some()
+            && turn.job.keep > 0
+            && sql.iter().all(|sql| sql.undo_sql.is_some());
+        let name = format!("{}.{}", attempt.stem(), suffix::SNAPSHOT);
+        let file = match folder.filter(|_| is_kept) {
+            Some(folder) => Writer::create(folder.create()?, name)?,
+            None => Writer::nameless()?,
+        };
+        Snapshot::take(
+            store,
+            file,
+            is_kept || would_be_kept,
+            &turn.opening.cancellation,
+        )
+        .map(Some)
     }
 
     fn keep(&mut self, turn: &mut Turn, report: StoreReport, originals: Option<Writer>) {

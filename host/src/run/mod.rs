@@ -10,6 +10,7 @@ mod migrate;
 mod pass;
 pub mod retention;
 mod rollback;
+mod snapshot;
 mod stamp;
 pub mod tally;
 mod undo;
@@ -20,10 +21,11 @@ pub use self::migrate::Mode;
 pub use self::pass::migrate_batch;
 use crate::cancel::Cancellation;
 use crate::course::{Aim, DomainVersion};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::history::{Action, Attempt, RunId, Stamp, Versions};
 use crate::migrator::Migrator;
 use crate::resolve::{Direction, StepId};
+use crate::stamped::Start;
 use crate::store::{Access, Opening, Store};
 use crate::version::Version;
 
@@ -162,6 +164,22 @@ impl<'j, 'a> Turn<'j, 'a> {
         self.job.store
     }
 
+    /// Refuses a table of no known version whose columns depend on that, even if it is empty.
+    pub fn check_columns_known(&mut self, start: &Start) -> Result<()> {
+        if self.opening.has_sql_steps
+            && self.store().relation().is_some()
+            && start.unknown().is_some()
+        {
+            let store = &self.job.name;
+            return Err(Error::refused(format!(
+                "it has no stamp, and SQL steps change its columns, so even an empty table needs \
+                 its version; say it once with `upcaster migrate {store} --from VERSION` or \
+                 `upcaster stamp {store} --at VERSION`"
+            )));
+        }
+        Ok(())
+    }
+
     /// Names the store in any error.
     fn within<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         action(self).map_err(|error| error.in_store(&self.job.name))
@@ -210,6 +228,8 @@ impl Drop for Turn<'_, '_> {
 impl Migrator {
     pub(crate) fn opening(&self, job: &Job, access: Access) -> Opening {
         let settings = &self.registry.compiler.settings;
+        let known = self.registry.domains.get(&job.domain);
+        let mut edges = known.iter().flat_map(|domain| &domain.edges);
         Opening {
             access,
             domain: job.domain.clone(),
@@ -218,7 +238,8 @@ impl Migrator {
             lists_domains: !job.listed.is_empty(),
             adopted: job.from.get(&job.domain).cloned(),
             commits_each: job.commits_each,
-            known: self.registry.domains.get(&job.domain).cloned(),
+            has_sql_steps: edges.any(|edge| self.registry.step(edge.step).sql().is_some()),
+            known: known.cloned(),
             lock_wait: settings.limits.lock_wait,
             cancellation: settings.cancellation.clone(),
             observer: self.observer().clone(),

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::images;
+use super::snapshot::Snapshot;
 use super::tally::Tally;
 use crate::batch::{Batch, Changes, Outcomes};
 use crate::engine::{Engine, Origin, Task};
@@ -63,6 +64,8 @@ pub(super) struct Pass<'a> {
     pub plan: &'a StorePlan,
     pub tally: Tally,
     pub originals: Option<Writer>,
+    /// Present if the store is a table, and the run has SQL steps.
+    pub snapshot: Option<Snapshot>,
     pub keeps_claims: bool,
 }
 

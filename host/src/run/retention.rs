@@ -15,6 +15,7 @@ use crate::store::{Access, PrivateFolder};
 /// How the names of an attempt's files end, after its stem and a dot.
 pub mod suffix {
     pub const ORIGINALS: &str = "originals";
+    pub const SNAPSHOT: &str = "snapshot";
     pub const OLD_FILES: &str = "old";
     pub const REPORT: &str = "report.jsonl";
     pub const SAVED_RECORDS: &str = "saved.jsonl";
@@ -82,7 +83,8 @@ impl Item {
     }
 
     fn is_original_outside(&self, kept: &BTreeSet<String>) -> bool {
-        (self.is_part || [suffix::ORIGINALS, suffix::OLD_FILES].contains(&&*self.suffix))
+        (self.is_part
+            || [suffix::ORIGINALS, suffix::SNAPSHOT, suffix::OLD_FILES].contains(&&*self.suffix))
             && !kept.contains(&self.stem)
     }
 

@@ -71,6 +71,10 @@ impl Tally {
         counts
     }
 
+    pub fn counts_mut(&mut self) -> &mut Counts {
+        &mut self.report.counts
+    }
+
     /// Some records are added as unchanged, and will be added again with their real fate.
     pub fn expect_again(&mut self, records: usize) {
         self.repeated += records as u64;

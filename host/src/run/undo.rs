@@ -1,6 +1,6 @@
 //! Undoing a migration in one store, without destroying anything that was written after it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::log::Log;
 use super::matcher::{Match, Matcher};
 use super::retention::{pruned, suffix};
-use super::{Turn, images};
+use super::{Turn, images, snapshot};
 use crate::batch::{Batch, Change, Changes, FULL_RECORDS, Outcomes, Record, State};
+use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, ErrorKind, Result};
 use crate::history::{Action, Attempt, RunId, Stamp, in_effect};
 use crate::limits::LARGEST_RECORD;
@@ -24,9 +25,14 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
     let stem = begin(turn, id, migration)?;
     let folder = (turn.store().private_folder())
         .ok_or_else(|| Error::refused("it has no place for originals"))?;
-    let by_images = images::has_rows(turn.store());
+    let by_snapshot = !migration.sql.is_empty();
+    let by_images = by_snapshot || images::has_rows(turn.store());
     let keys_may_have_moved = turn.store().key_epoch()? != migration.key_epoch;
-    if keys_may_have_moved && !force && has_twins(open_originals(&folder, migration)?, by_images)? {
+    if keys_may_have_moved
+        && !force
+        && !by_snapshot
+        && has_twins(open_originals(&folder, migration)?, by_images)?
+    {
         return Err(Error::refused(format!(
             "{RENUMBERED}, and the run made different rows alike, so their order cannot be \
              checked; if no row was deleted since, use `--force`"
@@ -38,6 +44,7 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
     }
     let mut undoing = Undoing {
         by_images,
+        spared: by_snapshot.then(HashSet::new),
         matcher: Matcher::new(open_originals(&folder, migration)?, kind),
         saves: Log::new(Some((
             folder.clone(),
@@ -66,6 +73,9 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
     }
     undoing.find_deleted()?;
     turn.opening.observer.tell(Progress::Finishing { store });
+    if by_snapshot {
+        undoing.undo_sql(&folder, &turn.opening.cancellation)?;
+    }
     let saves_files = undoing.may_write() && undoing.restore_rest()?;
     if !undoing.may_write() {
         return Err(ErrorKind::Conflicts(undoing.conflicts).into());
@@ -128,7 +138,11 @@ fn begin(turn: &mut Turn, id: &RunId, migration: &Attempt) -> Result<String> {
 }
 
 fn open_originals(folder: &PrivateFolder, migration: &Attempt) -> Result<Reader> {
-    let name = format!("{}.{}", migration.stem(), suffix::ORIGINALS);
+    open(folder, migration, suffix::ORIGINALS)
+}
+
+fn open(folder: &PrivateFolder, migration: &Attempt, suffix: &str) -> Result<Reader> {
+    let name = format!("{}.{suffix}", migration.stem());
     let file = folder.open()?.map(|folder| found(folder.open(name)));
     let file = file.transpose().cannot("open the originals")?.flatten();
     let reader = Reader::new(file.ok_or_else(|| pruned(migration, folder))?.into_std())?;
@@ -186,6 +200,9 @@ struct Undoing<'a> {
     by_files: bool,
     /// Whether the originals are images of rows.
     by_images: bool,
+    /// Present if the run had SQL steps, so that its rows are only checked at first, and then
+    /// restored from its snapshot: the keys of those that are to stay as they are.
+    spared: Option<HashSet<String>>,
     matcher: Matcher,
     conflicts: Conflicts,
     left: Conflicts,
@@ -214,7 +231,7 @@ impl Undoing<'_> {
             self.decide(batch.record(place), place, &mut outcomes)?;
         }
         let records = batch.len() as u64;
-        if self.may_write() && self.kind != RecordKind::Line {
+        if self.may_write() && self.kind != RecordKind::Line && self.spared.is_none() {
             let batch = Arc::new(batch);
             let changes = Changes { batch, outcomes };
             for (place, _) in self.write(&changes)? {
@@ -253,7 +270,8 @@ impl Undoing<'_> {
             return Ok(());
         };
         self.note(record.key, conflict, undone)?;
-        if undone && self.force && self.kind == RecordKind::Value {
+        // `undo_sql` may change a row that is otherwise left alone.
+        if (undone || self.spared.is_some()) && self.force && self.kind == RecordKind::Value {
             self.save(record.key, conflict, "record", record.body)?;
         }
         Ok(())
@@ -277,6 +295,9 @@ impl Undoing<'_> {
         self.conflicts.add(key, conflict);
         if !undone {
             self.left.add(key, conflict);
+            if let Some(spared) = self.spared.as_mut().filter(|_| self.force) {
+                spared.insert(key.to_owned());
+            }
         }
         Ok(())
     }
@@ -306,11 +327,33 @@ impl Undoing<'_> {
                 RecordKind::Value => false,
             };
             self.note(&key, "deleted", undone)?;
-            if self.force && changed && !undone {
+            if self.force && changed && !undone && self.spared.is_none() {
                 self.save(&key, "deleted", "original", &body)?;
             }
         }
         Ok(())
+    }
+
+    fn undo_sql(&mut self, folder: &PrivateFolder, cancellation: &Cancellation) -> Result<()> {
+        let (migration, saves) = (self.migration, &mut self.saves);
+        let relation = images::relation(self.store)?;
+        let mut save =
+            |table: &str, remains: &str| saves.add(&json!({ "table": table, "row": row(remains) }));
+        for table in relation.written_since(migration.number, self.force.then_some(&mut save))? {
+            self.conflicts
+                .add(&table, "a table that `undo_sql` changes, edited");
+        }
+        if !self.may_write() {
+            return Ok(());
+        }
+        let (spared, saves) = (self.spared.take().unwrap_or_default(), &mut self.saves);
+        let mut save = |key: &str, remains: &str| {
+            saves.add(&json!({ "key": key, "was": "left as it is", "original": row(remains) }))
+        };
+        images::relation(self.store)?.undo_sql(migration.number, &mut |store| {
+            let rows = open(folder, migration, suffix::SNAPSHOT)?;
+            snapshot::restore(store, rows, &spared, cancellation, &mut save)
+        })
     }
 
     /// Returns whether the store will save files that were changed since.
@@ -320,7 +363,7 @@ impl Undoing<'_> {
         while let Some(changes) = self.retries.pop() {
             if let Some((_, cause)) = self.write(&changes)?.pop() {
                 let key = changes.record(0).key;
-                return Err(Error::storage(format!("cannot restore {key}: {cause}")));
+                return Err(snapshot::cannot_restore(key, &cause));
             }
         }
         for position in std::mem::take(&mut self.matcher.dropped).into_iter().rev() {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use self::operation::{Operation, Performed, Stitch};
 pub use self::private::PrivateFolder;
-pub use self::relation::Relation;
+pub use self::relation::{Relation, Restore, SaveRow};
 pub use crate::batch::{Batch, Change, Changes, Record};
 use crate::cancel::Cancellation;
 use crate::error::{Error, Result};
@@ -274,6 +274,8 @@ pub struct Opening {
     pub(crate) adopted: Option<Version>,
     /// Whether the run, or the one being planned, commits a few records at a time.
     pub(crate) commits_each: bool,
+    /// Whether any of the domain's steps is SQL, so that a table's columns depend on its version.
+    pub(crate) has_sql_steps: bool,
     /// Absent if no plugin knows the domain, as in a rollback.
     pub(crate) known: Option<Arc<Domain>>,
     pub(crate) lock_wait: Duration,

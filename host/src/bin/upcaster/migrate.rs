@@ -72,7 +72,8 @@ impl Migrate {
 
         let harmless = self.dry_run || self.output.is_some();
         let (mode, warning) = match (self.dry_run, self.no_rollback) {
-            (true, _) => (Mode::DryRun, ""),
+            (true, false) => (Mode::DryRun, ""),
+            (true, true) => (Mode::DryRunNoRollback, ""),
             (_, true) => (Mode::NoRollback, ", with no way back"),
             _ => (Mode::Commit, ""),
         };

@@ -1,12 +1,16 @@
 //! Records in a SQLite table.
 
+mod applied;
 mod discover;
+mod effects;
+mod fence;
 mod guards;
 mod image;
 mod ledger;
 mod row;
 mod scan;
 mod session;
+mod steps;
 mod table;
 mod triggers;
 mod values;
@@ -23,14 +27,15 @@ use rusqlite::{Connection, OpenFlags};
 pub use self::discover::document_columns;
 use self::scan::Scan;
 use self::session::{Handle, Session};
+use self::steps::SqlRun;
 use self::table::{Form, Table, quote};
 pub use self::triggers::TriggerChoice;
 use self::triggers::{Event, Triggers};
 use self::writer::Writer;
 use super::private::found;
 use super::{
-    Access, Batch, Change, Changes, Extent, Opening, PrivateFolder, Receipt, Record, Relation,
-    Stamp, Store,
+    Access, Batch, Change, Changes, Extent, Opening, Operation, Performed, PrivateFolder, Receipt,
+    Record, Relation, Stamp, Store,
 };
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
@@ -50,6 +55,7 @@ pub struct SqliteStore<'c> {
     field: Option<Versioning>,
     choices: BTreeMap<String, TriggerChoice>,
     verify_sql: Vec<String>,
+    has_sql_steps: bool,
     joined: bool,
     open: Option<Open>,
 }
@@ -58,7 +64,10 @@ struct Open {
     table: Table,
     /// The schema's version, when `table` was last known to be true.
     schema: i64,
+    /// The session's shape, likewise.
+    shape: u64,
     scan: Scan,
+    sql: Option<SqlRun>,
     writing: Option<Writing>,
 }
 
@@ -119,6 +128,7 @@ impl<'c> SqliteStore<'c> {
             field: None,
             choices: BTreeMap::new(),
             verify_sql: Vec::new(),
+            has_sql_steps: false,
             joined: false,
             open: None,
         }
@@ -155,9 +165,21 @@ impl<'c> SqliteStore<'c> {
 
     fn parts(&mut self) -> Result<(&Session<'c>, &mut Open)> {
         self.session.check_open()?;
+        let shape = self.session.shape();
+        let is_stale = self.open.as_ref().is_some_and(|open| open.shape != shape);
+        let table = is_stale.then(|| self.describe()).transpose()?;
         let open = self.open.as_mut();
         let open = open.ok_or_else(|| Error::usage("the store's transaction has not begun"))?;
+        if let Some(table) = table {
+            (open.scan, open.shape) = (Scan::new(table.form()), shape);
+            open.table = table;
+        }
         Ok((&self.session, open))
+    }
+
+    fn describe(&self) -> Result<Table> {
+        let versions = self.field.as_ref().and_then(Versioning::column_name);
+        Table::describe(&self.session, &self.table, self.column.as_deref(), versions)
     }
 
     /// Does something that only reads, in a brief transaction if none is open.
@@ -187,14 +209,15 @@ impl<'c> SqliteStore<'c> {
         if self.open.as_ref().is_some_and(|open| open.schema == schema) {
             return Ok(());
         }
-        let versions = self.field.as_ref().and_then(Versioning::column_name);
-        let table = Table::describe(&self.session, &self.table, self.column.as_deref(), versions);
+        let table = self.describe();
         let Some(open) = &mut self.open else {
             let table = table?;
             self.open = Some(Open {
                 scan: Scan::new(table.form()),
                 table,
                 schema,
+                shape: self.session.shape(),
+                sql: None,
                 writing: None,
             });
             return Ok(());
@@ -245,7 +268,7 @@ impl<'c> SqliteStore<'c> {
             &open.table,
             open.scan.form,
             writing.triggers_fire,
-            None,
+            open.sql.as_mut().map(|run| &mut run.left_out),
         )
     }
 }
@@ -284,7 +307,7 @@ impl Store for SqliteStore<'_> {
     }
 
     fn begin(&mut self, opening: &Opening) -> Result<()> {
-        self.joined = true;
+        (self.joined, self.has_sql_steps) = (true, opening.has_sql_steps);
         self.session.join(opening)?;
         if opening.access == Access::Each && !self.verify_sql.is_empty() {
             return Err(Error::usage(
@@ -310,19 +333,19 @@ impl Store for SqliteStore<'_> {
     }
 
     fn extent(&mut self) -> Result<Option<Extent>> {
+        let keeps_rows = self.has_sql_steps || self.column.is_none();
         self.reading(|session, Open { table, .. }| {
             let length = |name: &str| scan::length_in_bytes(&quote(name));
-            let length = match table.form() {
+            let record = match table.form() {
                 Form::Column(_) => length(table.column_name()),
-                // SQLite limits the depth of an expression, and the first columns will do.
-                _ => (table.members().take(100))
-                    .map(|(_, column)| format!("ifnull({}, 0)", length(&column.name)))
-                    .fold("0".to_owned(), |sum, length| sum + " + " + &length),
+                _ => "1".to_owned(),
             };
-            let sql = format!(
-                "SELECT count(n), total(n) FROM (SELECT {length} AS n FROM {})",
-                table.sql()
-            );
+            // SQLite limits the depth of an expression, and the first columns will do.
+            let row = (table.stored().take(100)).fold("0".to_owned(), |sum, name| {
+                format!("{sum} + ifnull({}, 0)", length(name))
+            });
+            let size = if keeps_rows { &row } else { &record };
+            let sql = format!("SELECT count({record}), total({size}) FROM {}", table.sql());
             let (records, bytes): (i64, f64) =
                 (session.query_row(&sql, [], |row| row.try_into())).cannot("count the rows")?;
             Ok(Some(Extent {
@@ -333,7 +356,8 @@ impl Store for SqliteStore<'_> {
     }
 
     fn preview(&mut self, drops: bool) -> Result<Vec<String>> {
-        for sql in &self.verify_sql {
+        // After SQL steps, a query may name what does not exist yet.
+        for sql in self.verify_sql.iter().filter(|_| !self.has_sql_steps) {
             verify::prepare(&self.session, sql)?;
         }
         let choices = self.choices.clone();
@@ -354,6 +378,24 @@ impl Store for SqliteStore<'_> {
             (open.scan.read(session, &open.table, batch))
                 .cannot(format_args!("read `{}`", open.table.name))
         })
+    }
+
+    fn check_operation(&self, operation: &Operation) -> Result<(), &'static str> {
+        match operation {
+            Operation::Sql { .. } => Ok(()),
+            _ => Err("it is for a folder"),
+        }
+    }
+
+    fn perform(&mut self, operation: &Operation) -> Result<Performed> {
+        match *operation {
+            Operation::Sql { id, sql, undo_sql } => self.run_sql_step(id, sql, undo_sql),
+            _ => Err(Error::usage("a table takes no operation but SQL")),
+        }
+    }
+
+    fn rewind(&mut self) -> Result<()> {
+        self.show_images(false)
     }
 
     fn can_commit_each(&self) -> bool {
@@ -377,6 +419,9 @@ impl Store for SqliteStore<'_> {
     }
 
     fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
+        if let Some(run) = self.open.as_mut().and_then(|open| open.sql.as_mut()) {
+            run.has_passed = true;
+        }
         let mut events = Vec::new();
         for (_, change) in changes.iter() {
             let event = match change {
@@ -462,30 +507,5 @@ impl Store for SqliteStore<'_> {
             table.column_name().as_bytes(),
         ];
         Some(PrivateFolder::new(file.parent()?, &name).owned_like(file))
-    }
-}
-
-impl Relation for SqliteStore<'_> {
-    fn records_are_rows(&self) -> bool {
-        self.column.is_none()
-    }
-
-    fn images_of(&mut self, records: &[Record], batch: &mut Batch) -> Result<()> {
-        self.read_again_as(Form::Image, records, batch)
-    }
-
-    fn show_images(&mut self, images: bool) -> Result<()> {
-        self.stop_writing()?;
-        let (_, open) = self.parts()?;
-        open.scan = Scan::new(if images {
-            Form::Image
-        } else {
-            open.table.form()
-        });
-        Ok(())
-    }
-
-    fn remains(&self, image: &[u8]) -> String {
-        image::readable(image)
     }
 }

@@ -8,6 +8,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::Value;
 use rusqlite::{Connection, ErrorCode};
 
+use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
 use crate::store::in_use::InUse;
 use crate::store::{Access, Opening};
@@ -30,6 +31,9 @@ pub struct Session<'c> {
     /// How many stores have begun and not yet ended.
     users: Cell<usize>,
     phase: Cell<Phase>,
+    /// How often a store has said that tables may have changed their shape.
+    shape: Cell<u64>,
+    foreign_keys_are_off: Cell<bool>,
     opening: RefCell<Option<Opening>>,
     /// The pragmas that give the connection back as it was found.
     restore: RefCell<Vec<String>>,
@@ -62,6 +66,8 @@ impl<'c> Session<'c> {
             file: None,
             users: Cell::new(0),
             phase: Cell::new(Phase::Idle),
+            shape: Cell::new(0),
+            foreign_keys_are_off: Cell::new(false),
             opening: RefCell::default(),
             restore: RefCell::default(),
         };
@@ -156,6 +162,29 @@ impl<'c> Session<'c> {
         (self.opening.borrow().iter()).any(|opening| opening.access == Access::Each)
     }
 
+    pub fn cancellation(&self) -> Cancellation {
+        let opening = self.opening.borrow();
+        (opening.as_ref()).map_or_else(Cancellation::default, |opening| {
+            opening.cancellation.clone()
+        })
+    }
+
+    /// Has every store describe its table again, and read it from the first row.
+    pub fn reshape(&self) {
+        self.shape.set(self.shape.get() + 1);
+    }
+
+    pub fn shape(&self) -> u64 {
+        self.shape.get()
+    }
+
+    /// Unlike the pragma, this works within a transaction.
+    pub fn enforce_foreign_keys(&self, enforce: bool) -> Result<()> {
+        self.foreign_keys_are_off.set(!enforce);
+        let set = self.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, enforce);
+        set.map(drop).cannot("set up the foreign keys")
+    }
+
     /// A number that changes with the schema, and with each `VACUUM`.
     pub fn schema_version(&self) -> Result<i64> {
         (self.query_row("PRAGMA main.schema_version", [], |row| row.get(0)))
@@ -164,6 +193,7 @@ impl<'c> Session<'c> {
 
     fn set_for_writing(&self) -> rusqlite::Result<()> {
         self.set("foreign_keys", "1")?;
+        self.set("writable_schema", "0")?;
         // Anything less can lose a commit in a power cut, after its originals were pruned.
         self.set("main.synchronous", "3")?;
         self.set("main.cache_size", CACHE_SIZE)?;
@@ -246,6 +276,9 @@ impl<'c> Session<'c> {
         }
         self.unlock();
         self.phase.set(Phase::Idle);
+        if self.foreign_keys_are_off.get() {
+            let _ = self.enforce_foreign_keys(true);
+        }
         for pragma in self.restore.take().iter().rev() {
             let _ = self.execute_batch(pragma);
         }

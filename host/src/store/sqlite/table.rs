@@ -29,7 +29,7 @@ pub fn rows<T>(
     rows.cannot("read the database")
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Column {
     pub name: String,
     /// Its type, in upper case.
@@ -78,7 +78,7 @@ impl Column {
         match value {
             ValueRef::Null | ValueRef::Blob(_) => false,
             ValueRef::Integer(_) => !self.declared.contains("INT"),
-            ValueRef::Real(_) => self.declared != "REAL",
+            ValueRef::Real(real) => self.declared != "REAL" || real == 0.0,
             ValueRef::Text(text) => {
                 matches!(
                     text.trim_ascii_start(),
@@ -108,7 +108,7 @@ impl Column {
 }
 
 /// One of the columns by which the table is stored.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct SortColumn {
     /// As SQL, with its collation.
     pub sql: String,
@@ -124,7 +124,7 @@ pub enum Form {
     Image,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Table {
     pub name: String,
     pub columns: Vec<Column>,
@@ -292,6 +292,32 @@ impl Table {
             Form::Row | Form::Image => column.is_writable(),
         });
         written.map(|(_, column)| column)
+    }
+
+    /// Their order does not matter, and nor do constraints: SQLite adds a column only at the end,
+    /// and with `NOT NULL` only if it has a default.
+    pub fn check_columns_are(&self, before: &Self) -> Result<(), String> {
+        for column in &before.columns {
+            let (name, declared) = (&column.name, &column.declared);
+            match self.find(name).map(|place| &self.columns[place]) {
+                None => return Err(format!("the column `{name}` would not come back")),
+                Some(now) if now.declared != *declared => {
+                    return Err(format!(
+                        "the column `{name}` would not get its type `{declared}` back"
+                    ));
+                }
+                Some(now) if now != column => {
+                    return Err(format!(
+                        "the column `{name}` would differ in being generated or in the primary key"
+                    ));
+                }
+                Some(_) => {}
+            }
+        }
+        match (self.columns.iter()).find(|column| before.find(&column.name).is_none()) {
+            Some(column) => Err(format!("the new column `{}` would stay", column.name)),
+            None => Ok(()),
+        }
     }
 
     pub fn primary_key(&self) -> impl Iterator<Item = &Column> {

@@ -73,9 +73,12 @@ impl Triggers {
 
     /// Those that these events set off. Refuses if any is undecided.
     pub fn set_off_by(&self, events: &[Event]) -> Result<Vec<&Trigger>> {
-        let triggers = self.0.iter();
-        let triggers =
-            triggers.filter(|trigger| trigger.event.is_some_and(|e| events.contains(&e)));
+        self.decided(|trigger| trigger.event.is_some_and(|e| events.contains(&e)))
+    }
+
+    /// Those that are wanted. Refuses if any is undecided.
+    pub fn decided(&self, wanted: impl Fn(&Trigger) -> bool) -> Result<Vec<&Trigger>> {
+        let triggers = self.0.iter().filter(|trigger| wanted(trigger));
         let undecided = triggers.clone().filter(|trigger| trigger.choice.is_none());
         let undecided: Vec<_> = undecided.map(|trigger| trigger.name.clone()).collect();
         if !undecided.is_empty() {

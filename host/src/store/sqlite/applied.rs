@@ -1,0 +1,137 @@
+//! The table `upcaster_sql`: each SQL step that a run in effect has come to, and its way back.
+
+use rusqlite::{Connection, params};
+
+use super::effects::Fingerprints;
+use super::ledger;
+use super::table::{Table, rows};
+use crate::error::{Cannot, Error, Result};
+use crate::history::{Attempt, damaged, encode, in_effect};
+
+const CREATE: &str = "
+    CREATE TABLE IF NOT EXISTS main.upcaster_sql (
+      place INTEGER PRIMARY KEY, table_name TEXT COLLATE NOCASE, column_name TEXT COLLATE NOCASE,
+      number INTEGER NOT NULL, id TEXT NOT NULL, checksum TEXT NOT NULL, ran INTEGER NOT NULL,
+      undo_sql TEXT, other_tables TEXT)";
+
+const OF_RUN: &str = "table_name = ?1 AND column_name = ?2 AND number = ?3";
+
+#[derive(PartialEq)]
+pub enum Standing {
+    Due,
+    RanForThisStore,
+    RanForAnother,
+}
+
+/// One store's run, by its number in the history.
+pub struct Applied<'a> {
+    pub connection: &'a Connection,
+    pub table: &'a Table,
+    pub number: u64,
+}
+
+impl Applied<'_> {
+    fn run(&self) -> (&str, &str, i64) {
+        (
+            &self.table.name,
+            self.table.column_name(),
+            self.number as i64,
+        )
+    }
+
+    /// Records that the run has come to a step.
+    pub fn enter(&self, id: &str, sql: &str, undo_sql: Option<&str>) -> Result<Standing> {
+        let (connection, (table, column, number)) = (self.connection, self.run());
+        (connection.execute_batch(CREATE)).cannot("create upcaster's tables")?;
+        let checksum = blake3::hash(sql.replace("\r\n", "\n").trim_end().as_bytes()).to_string();
+        let earlier: Vec<(String, bool, Option<i64>)> = rows(
+            connection,
+            "SELECT checksum, ran, iif(table_name = ?1 AND column_name = ?2, number, NULL)
+             FROM main.upcaster_sql WHERE id = ?3 ORDER BY place",
+            [table, column, id],
+            |row| row.try_into(),
+        )?;
+        if earlier.iter().any(|(other, ..)| *other != checksum) {
+            return Err(Error::refused(format!(
+                "the SQL step `{id}` has already run on this database, with other SQL; \
+                 put its SQL back, and give the new SQL an `id` of its own"
+            )));
+        }
+        let runs = earlier.iter().filter(|(_, ran, _)| *ran).count();
+        let own: Vec<_> = earlier.iter().filter_map(|(.., number)| *number).collect();
+        let is_due = match own.last() {
+            Some(&last) if own.len() >= runs => {
+                has_turned_back(&ledger::history(connection, self.table)?, last as u64)
+            }
+            _ => runs == 0,
+        };
+        let insert =
+            "INSERT INTO main.upcaster_sql VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL)";
+        let entry = params![table, column, number, id, checksum, is_due, undo_sql];
+        connection
+            .execute(insert, entry)
+            .cannot("record the SQL step")?;
+        Ok(match is_due {
+            true => Standing::Due,
+            false if own.len() >= runs => Standing::RanForThisStore,
+            false => Standing::RanForAnother,
+        })
+    }
+
+    /// Removes the run's entries. Returns the id and `undo_sql` of those that it ran, last first.
+    pub fn remove(&self) -> Result<Vec<(String, String)>> {
+        let connection = self.connection;
+        let ran = format!(
+            "SELECT id, undo_sql FROM main.upcaster_sql WHERE {OF_RUN} AND ran ORDER BY place DESC"
+        );
+        let ran: Vec<(String, String)> = rows(connection, &ran, self.run(), |row| row.try_into())?;
+        let delete = format!("DELETE FROM main.upcaster_sql WHERE {OF_RUN}");
+        if connection
+            .execute(&delete, self.run())
+            .cannot("record the rollback")?
+            == 0
+        {
+            return Err(damaged("the table `upcaster_sql`", "the run is not in it"));
+        }
+        let relying = "SELECT table_name FROM main.upcaster_sql WHERE id = ?1
+                       GROUP BY table_name, column_name
+                       HAVING count(*) > (SELECT total(ran) FROM main.upcaster_sql WHERE id = ?1)";
+        for (id, _) in &ran {
+            let relying = rows(connection, relying, [id], |row| row.get::<_, String>(0))?;
+            if let Some(other) = relying.first() {
+                return Err(Error::refused(format!(
+                    "a store in the table `{other}` relies on the SQL step `{id}` too; \
+                     roll that store back first"
+                )));
+            }
+        }
+        Ok(ran)
+    }
+
+    /// Notes how the run leaves the other tables that its `undo_sql` would change.
+    pub fn set_other_tables(&self, tables: &Fingerprints) -> Result<()> {
+        let (table, column, number) = self.run();
+        let sql = format!("UPDATE main.upcaster_sql SET other_tables = ?4 WHERE {OF_RUN}");
+        let updated =
+            (self.connection).execute(&sql, params![table, column, number, encode(tables)]);
+        updated.map(drop).cannot("record the SQL step")
+    }
+
+    pub fn other_tables(&self) -> Result<Fingerprints> {
+        let sql = format!("SELECT other_tables FROM main.upcaster_sql WHERE {OF_RUN} LIMIT 1");
+        let tables = rows(self.connection, &sql, self.run(), |row| {
+            row.get::<_, String>(0)
+        })?;
+        serde_json::from_str(&tables.concat())
+            .map_err(|error| damaged("the table `upcaster_sql`", error))
+    }
+}
+
+/// Whether SQL has since taken the store the other way, as a downgrade does after an upgrade.
+fn has_turned_back(history: &[Attempt], number: u64) -> bool {
+    let goes_up = |attempt: &Attempt| attempt.from < attempt.to;
+    let mut since = (in_effect(history).into_iter()).skip_while(|attempt| attempt.number != number);
+    (since.next()).is_some_and(|then| {
+        since.any(|later| !later.sql.is_empty() && goes_up(later) != goes_up(then))
+    })
+}
