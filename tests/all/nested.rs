@@ -367,3 +367,57 @@ fn all_ten_timelines_match_the_reference_library() {
     site.ok("migrate --yes");
     assert_eq!(matching(), 10);
 }
+
+fn tagged(patch: Value, ignores_nested: bool) -> Migrator {
+    let mut step = crate::declarative::step("json_patch", json!({ "patch": [patch] }));
+    step["ignores_nested"] = ignores_nested.into();
+    let manifest = crate::declarative::manifest(json!([step]));
+    (Migrator::builder()
+        .plugin_bytes("app", manifest.into_bytes())
+        .build())
+    .unwrap()
+}
+
+fn tree(random: &mut fastrand::Rng, depth: usize) -> Value {
+    let children: Vec<_> = (0..random.usize(..=depth.min(3)))
+        .map(|_| tree(random, depth - 1))
+        .collect();
+    let note = ["", "upcaster-nested-value-0"][usize::from(random.u8(..) < 20)];
+    json!({ "$": (["app.1", "app.1", "app.2", "other.1"][random.usize(..4)]), "a": children, "note": note })
+}
+
+#[test]
+fn keeping_nested_values_from_a_step_changes_no_result() {
+    let (tag, mut random) = (Versioning::tag("$").unwrap(), fastrand::Rng::with_seed(2));
+    let migrators = [false, true]
+        .map(|ignores| tagged(json!({ "op": "move", "from": "/a", "path": "/b" }), ignores));
+    for _ in 0..300 {
+        let old = tree(&mut random, 5).to_string();
+        let [seen, kept] = migrators
+            .each_ref()
+            .map(|migrator| migrator.upcast("", &tag, old.as_bytes()).unwrap());
+        assert!(
+            seen == kept && !String::from_utf8_lossy(&kept).contains("app.1"),
+            "{old}"
+        );
+    }
+}
+
+#[test]
+fn a_step_that_says_it_ignores_nested_values_cannot_lose_or_double_one() {
+    let (tag, old) = (
+        Versioning::tag("$").unwrap(),
+        br#"{"$":"app.1","a":{"$":"app.2"}}"#,
+    );
+    for patch in [
+        json!({ "op": "remove", "path": "/a" }),
+        json!({ "op": "copy", "from": "/a", "path": "/b" }),
+    ] {
+        assert!(tagged(patch.clone(), false).upcast("", &tag, old).is_ok());
+        let error = tagged(patch, true).upcast("", &tag, old).unwrap_err();
+        assert!(
+            error.to_string().contains("take `ignores_nested` off it"),
+            "{error}"
+        );
+    }
+}

@@ -21,5 +21,5 @@ pub mod splice;
 mod toml;
 pub mod tree;
 mod values;
-mod xml;
+pub mod xml;
 mod yaml;

@@ -9,13 +9,7 @@ use crate::text::Printable;
 const MAX_DEPTH: usize = 128;
 
 pub fn parse(text: &str) -> Result<Parsed, String> {
-    check_depth(text)?;
-    let options = ParsingOptions {
-        allow_dtd: true,
-        ..ParsingOptions::default()
-    };
-    let document = roxmltree::Document::parse_with_options(text, options)
-        .map_err(|error| format!("invalid XML: {}", Printable(error)))?;
+    let document = document(text).map_err(|error| format!("invalid XML: {}", Printable(error)))?;
     let comments = document.descendants().filter(Element::is_comment);
     let comments = comments.map(|comment| comment.range()).collect();
     let root = Node {
@@ -26,6 +20,15 @@ pub fn parse(text: &str) -> Result<Parsed, String> {
         documents: vec![Document::new(0..text.len(), root)],
         comments,
     })
+}
+
+pub fn document(text: &str) -> Result<roxmltree::Document<'_>, String> {
+    check_depth(text)?;
+    let options = ParsingOptions {
+        allow_dtd: true,
+        ..ParsingOptions::default()
+    };
+    roxmltree::Document::parse_with_options(text, options).map_err(|error| error.to_string())
 }
 
 /// The parser recurses, and has no limit of its own.

@@ -3,6 +3,7 @@
 mod extras;
 mod fit;
 mod nested;
+mod values;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::values::Values;
 use super::{Engine, STEP_OUTPUT_BYTES, Work};
 use crate::batch::{Batch, FULL_RECORDS, Outcomes, Record, State};
 use crate::error::Result;
@@ -20,25 +21,12 @@ use crate::sandbox::Fault;
 /// Only steps that turn two domains into each other for ever need more.
 const MOST_ROUNDS: usize = 10_000;
 
-/// A site that goes through a hop in this round.
-struct Due {
-    /// Its record's place in the outcomes.
-    place: usize,
-    site: Site,
-    hop: Arc<Hop>,
-    /// The due sites within it are those from here up to itself.
-    first_within: usize,
-    /// How many levels of them there are.
-    height: usize,
-    /// Absent until its hop is done, and again once it is part of an outer value.
-    result: Option<Vec<u8>>,
-}
-
 struct Round<'a> {
     versioning: &'a Versioning,
-    dues: Vec<Due>,
-    /// The size of the results at the current height, for each record.
-    sizes: Vec<usize>,
+    values: Values,
+    /// For each record, the size of the results that are held: those at the current height, and
+    /// all that have stand-ins.
+    sizes: Vec<[usize; 2]>,
     produced: usize,
 }
 
@@ -48,17 +36,17 @@ impl Engine {
         for number in 1.. {
             let mut round = Round {
                 versioning,
-                dues: Vec::new(),
-                sizes: Vec::new(),
+                values: Values::default(),
+                sizes: vec![[0; 2]; work.outcomes.states.len()],
                 produced: 0,
             };
             let mut records = Vec::new();
             for &place in &places {
-                let first = round.dues.len();
+                let first = round.values.0.len();
                 match self.find_due(work, &mut round, place, number)? {
                     Err(cause) => work.fail(place, None, Fault::new(FailureKind::Version, cause)),
-                    Ok(()) if round.dues.len() > first => {
-                        records.push((place, first..round.dues.len()))
+                    Ok(()) if round.values.0.len() > first => {
+                        records.push((place, first..round.values.0.len()))
                     }
                     Ok(()) => {}
                 }
@@ -99,7 +87,7 @@ impl Engine {
         let mut pending = Vec::new();
         for site in self.sites.drain(..) {
             match course.routes[site.route].next_hop(&site.version, &mut self.runners) {
-                Ok(hop) => pending.extend(hop.map(|hop| (site, hop))),
+                Ok(hop) => pending.push((site, hop)),
                 Err(error) if number > 1 && error.is_out_of_reach() => {
                     return Ok(Err(format!(
                         "a step made the value at {}: {}",
@@ -113,12 +101,12 @@ impl Engine {
                 Err(error) => return Err(error),
             }
         }
-        if number > MOST_ROUNDS && !pending.is_empty() {
+        let hops = pending.iter().filter_map(|(_, hop)| hop.as_ref());
+        if number > MOST_ROUNDS && hops.clone().next().is_some() {
             return Ok(Err(
                 "its steps keep making old values, and would never finish".into(),
             ));
         }
-        let hops = pending.iter().map(|(_, hop)| hop);
         let next = match course.direction {
             Direction::Up => hops.min_by_key(|hop| &hop.to).cloned(),
             Direction::Down => hops.max_by_key(|hop| &hop.from).cloned(),
@@ -128,27 +116,47 @@ impl Engine {
             (Some(next), Direction::Down) => hop.from == next.from,
             (None, _) => false,
         };
-        let first = round.dues.len();
-        for (site, hop) in pending.into_iter().filter(|(_, hop)| is_next(hop)) {
-            round.add(first, place, site, hop, course.direction);
+        (pending.iter_mut()).for_each(|(_, hop)| _ = hop.take_if(|hop| !is_next(hop)));
+        let registry = &self.runners.registry;
+        let ignores_nested = |hop: &Option<Arc<Hop>>| {
+            (hop.as_ref()).is_some_and(|hop| {
+                hop.steps
+                    .iter()
+                    .all(|&step| registry.step(step).ignores_nested)
+            })
+        };
+        // Such a step is kept from every value within its own, whether or not that is due.
+        let takes_all = pending.iter().any(|(_, hop)| ignores_nested(hop));
+        let first = round.values.0.len();
+        for (site, hop) in pending
+            .into_iter()
+            .filter(|(_, hop)| takes_all || hop.is_some())
+        {
+            let has_stand_ins = ignores_nested(&hop);
+            (round.values).add(first, (place, site), hop, has_stand_ins, course.direction);
         }
         Ok(Ok(()))
     }
 
     fn run_round(&mut self, work: &mut Work, round: &mut Round) -> Result<()> {
-        let mut groups = BTreeMap::<_, Vec<usize>>::new();
-        for (index, due) in round.dues.iter().enumerate() {
-            let group = (due.height, due.site.route, due.hop.from.clone());
-            groups.entry(group).or_default().push(index);
+        let mut groups = BTreeMap::new();
+        for (index, value) in round.values.0.iter().enumerate() {
+            if let Some(hop) = &value.hop {
+                let group = groups.entry((value.height, value.site.route, hop.from.clone()));
+                group
+                    .or_insert_with(|| (Arc::clone(hop), Vec::new()))
+                    .1
+                    .push(index);
+            }
         }
         let (mut batch, mut outcomes) = (
             Batch::new(FULL_RECORDS, work.batch.record_limit()),
             Outcomes::default(),
         );
         let mut level = None;
-        for ((height, ..), indexes) in groups {
+        for ((height, ..), (hop, indexes)) in groups {
             if level.replace(height) != Some(height) {
-                round.sizes = vec![0; work.outcomes.states.len()];
+                round.sizes.iter_mut().for_each(|sizes| sizes[0] = 0);
             }
             let mut indexes = indexes.into_iter().peekable();
             while indexes.peek().is_some() {
@@ -161,7 +169,7 @@ impl Engine {
                             .then_some(index),
                     );
                 }
-                self.run_sites(work, round, &batch, &members, &mut outcomes)?;
+                self.run_sites(work, round, &hop, &batch, &members, &mut outcomes)?;
             }
         }
         Ok(())
@@ -172,16 +180,17 @@ impl Engine {
         &mut self,
         work: &mut Work,
         round: &mut Round,
+        hop: &Hop,
         batch: &Batch,
         members: &[usize],
         outcomes: &mut Outcomes,
     ) -> Result<()> {
         let mut first = 0;
-        while let Some(&index) = members.get(first) {
+        while first < members.len() {
             outcomes.reset(batch, first);
             let is_live = |at: &usize| {
                 work.outcomes
-                    .body(work.batch, round.dues[members[first + at]].place)
+                    .body(work.batch, round.values.0[members[first + at]].place)
                     .is_some()
             };
             let live: Vec<usize> = (0..outcomes.states.len()).filter(is_live).collect();
@@ -193,9 +202,9 @@ impl Engine {
                 of_sites: true,
             };
             sites.fail_unreadable();
-            self.hop(&mut sites, &Arc::clone(&round.dues[index].hop), &live)?;
+            self.hop(&mut sites, hop, &live)?;
             outcomes.put_in_order();
-            round.collect(work, batch, &members[first..], outcomes);
+            round.collect(work, hop, batch, &members[first..], outcomes);
             first = outcomes.end();
         }
         Ok(())
@@ -203,101 +212,51 @@ impl Engine {
 }
 
 impl Round<'_> {
-    /// Sites come innermost first. `first` is where this record's begin.
-    fn add(&mut self, first: usize, place: usize, site: Site, hop: Arc<Hop>, direction: Direction) {
-        let (mut first_within, mut height) = (self.dues.len(), 0);
-        while first_within > first
-            && self.dues[first_within - 1].site.value.start > site.value.start
-        {
-            let inner = &self.dues[first_within - 1];
-            (first_within, height) = (inner.first_within, height.max(inner.height + 1));
-        }
-        if direction == Direction::Down {
-            // They wait for a later round, since this step may move them.
-            self.dues.truncate(first_within);
-            height = 0;
-        }
-        self.dues.push(Due {
-            place,
-            site,
-            hop,
-            first_within,
-            height,
-            result: None,
-        });
-    }
-
-    /// Writes a span of the record to `out`, with the results of the outermost of these sites.
-    fn compose(
-        &mut self,
-        record: &[u8],
-        span: Range<usize>,
-        dues: Range<usize>,
-        out: &mut Vec<u8>,
-    ) {
-        let mut patches = Vec::new();
-        let mut end = dues.end;
-        while end > dues.start {
-            let due = &mut self.dues[end - 1];
-            patches.extend(
-                due.result
-                    .take()
-                    .map(|result| (due.site.value.clone(), result)),
-            );
-            patches
-                .extend((due.site.label.clone()).map(|label| (label, due.hop.to.to_json().into())));
-            end = due.first_within;
-        }
-        patches.sort_unstable_by_key(|(span, _)| span.start);
-        out.clear();
-        let mut copied = span.start;
-        for (span, bytes) in patches {
-            out.extend_from_slice(&record[copied..span.start]);
-            out.extend_from_slice(&bytes);
-            copied = span.end;
-        }
-        out.extend_from_slice(&record[copied..span.end]);
-    }
-
     /// Adds a site to the batch, unless its record is gone.
     fn push(&mut self, work: &Work, index: usize, batch: &mut Batch, body: &mut Vec<u8>) -> bool {
-        let due = &self.dues[index];
-        let (place, span, within) = (due.place, due.site.value.clone(), due.first_within..index);
+        let place = self.values.0[index].place;
         let Some(record) = work.outcomes.body(work.batch, place) else {
             return false;
         };
-        self.compose(record, span, within, body);
+        self.values.write_input(record, index, body);
         batch.push(Record {
             key: &work.key(place),
             body,
-            address: self.dues[index].site.path.as_bytes(),
+            address: self.values.0[index].site.path.as_bytes(),
             tag: 0,
         });
         true
     }
 
     /// Moves what became of some sites to their records.
-    fn collect(&mut self, work: &mut Work, batch: &Batch, members: &[usize], sites: &mut Outcomes) {
+    fn collect(
+        &mut self,
+        work: &mut Work,
+        hop: &Hop,
+        batch: &Batch,
+        members: &[usize],
+        sites: &mut Outcomes,
+    ) {
         for (at, loss) in std::mem::take(&mut sites.losses) {
             work.outcomes
                 .losses
-                .push((self.dues[members[at]].place, loss));
+                .push((self.values.0[members[at]].place, loss));
         }
         let skips = sites
             .skips
             .iter()
-            .map(|(at, step)| (self.dues[members[*at]].place, *step));
+            .map(|(at, step)| (self.values.0[members[*at]].place, *step));
         work.outcomes.skips.extend(skips);
         let printed = sites
             .printed
             .drain(..)
-            .map(|(at, text)| (self.dues[members[at]].place, text));
+            .map(|(at, text)| (self.values.0[members[at]].place, text));
         work.outcomes.printed.extend(printed);
         work.outcomes.matched.append(&mut sites.matched);
         let mut failures = std::mem::take(&mut sites.failures).into_iter();
         for (at, state) in sites.states.iter().enumerate() {
             let failure = (*state == State::Failed).then(|| failures.next()).flatten();
-            let due = &mut self.dues[members[at]];
+            let due = &self.values.0[members[at]];
             let (place, domain) = (
                 due.place,
                 &work.task.course.routes[due.site.route].domain.name,
@@ -307,9 +266,13 @@ impl Round<'_> {
             }
             let mut result = Vec::new();
             let fault = match (sites.body(batch, at), failure) {
+                (Some(body), _) if !self.values.is_whole(members[at], body) => {
+                    let cause = "the step removed, copied or changed a nested value; take `ignores_nested` off it";
+                    Some(Fault::new(FailureKind::Error, cause))
+                }
                 (Some(body), _) => (self
                     .versioning
-                    .stamp(body, domain, &due.hop.to, &mut result)
+                    .stamp(body, domain, &hop.to, &mut result)
                     .err())
                 .map(|cause| Fault::new(FailureKind::Version, cause)),
                 (None, Some((_, mut failure))) => {
@@ -329,11 +292,15 @@ impl Round<'_> {
                     Some(Fault::new(FailureKind::Error, cause))
                 }
             };
-            self.sizes[place] += result.len();
+            let due = &mut self.values.0[members[at]];
+            self.sizes[place][usize::from(due.has_stand_ins)] += result.len();
             self.produced += result.len();
             due.result = Some(result);
             let limit = work.batch.record_limit();
-            let too_large = || (self.sizes[place] > limit).then(|| Fault::too_large(Bytes(limit)));
+            let too_large = || {
+                (self.sizes[place].iter().any(|size| *size > limit))
+                    .then(|| Fault::too_large(Bytes(limit)))
+            };
             if let Some(fault) = fault.or_else(too_large) {
                 work.fail(
                     place,
@@ -351,7 +318,7 @@ impl Round<'_> {
     fn finish(&mut self, work: &mut Work, place: usize, dues: Range<usize>) {
         if let Some(record) = work.outcomes.body(work.batch, place) {
             let mut body = Vec::new();
-            self.compose(record, 0..record.len(), dues, &mut body);
+            self.values.write(record, 0..record.len(), dues, &mut body);
             work.edited(place, Ok(()), &body, FailureKind::Version);
         }
     }

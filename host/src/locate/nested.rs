@@ -32,6 +32,8 @@ struct Search<'a> {
     sites: &'a mut Vec<Site>,
     /// The way to the current value.
     path: Vec<Step<'a>>,
+    /// As much of it as has been written out as a pointer, and where each step begins there.
+    written: (String, Vec<usize>),
 }
 
 enum Step<'a> {
@@ -79,26 +81,28 @@ pub fn split_tag(tag: &str) -> Option<(&str, &str)> {
 
 impl<'a> Search<'a> {
     fn new(record: &'a [u8], course: &'a Course, sites: &'a mut Vec<Site>) -> Self {
-        let path = Vec::new();
         Self {
             record,
             course,
             sites,
-            path,
+            path: Vec::new(),
+            written: Default::default(),
         }
     }
 
-    fn pointer(&self) -> String {
-        self.path.iter().fold(String::new(), |mut pointer, step| {
+    fn pointer(&mut self) -> String {
+        let (pointer, starts) = &mut self.written;
+        for step in &self.path[starts.len()..] {
+            starts.push(pointer.len());
             let _ = match step {
                 Step::Name(name) => write!(pointer, "{}", Key::Name(name)),
                 Step::Index(index) => write!(pointer, "/{index}"),
             };
-            pointer
-        })
+        }
+        pointer.clone()
     }
 
-    fn problem(&self, what: impl std::fmt::Display) -> Problem {
+    fn problem(&mut self, what: impl std::fmt::Display) -> Problem {
         Problem(match self.path.is_empty() {
             true => what.to_string(),
             false => format!("at {}: {what}", self.pointer()),
@@ -127,12 +131,16 @@ impl<'a> Search<'a> {
         self.path.push(step);
         visit(self)?;
         self.path.pop();
+        let (pointer, starts) = &mut self.written;
+        if starts.len() > self.path.len() {
+            pointer.truncate(starts.pop().unwrap_or(0));
+        }
         Ok(())
     }
 
     fn envelope(&mut self, walker: &mut Walker<'a>, members: [&str; 2], route: usize) -> Found {
         let domain = &self.course.routes[route].domain;
-        let broken = |search: &Self, how: &str| {
+        let broken = |search: &mut Self, how: &str| {
             let [version, value] = members;
             search.problem(format_args!(
                 "the envelope of a `{}` {how}; it must be an object with `{version}` and `{value}`",
@@ -229,16 +237,16 @@ impl<'a> Search<'a> {
         let Some(tag) = tag.map(|span| &self.record[span]) else {
             return Ok(());
         };
-        let wrong = || {
+        let wrong = |search: &mut Self| {
             let found = shorten(String::from_utf8_lossy(tag).into_owned(), 60);
-            self.problem(format_args!(
+            search.problem(format_args!(
                 "`{member}` is {found}, and must be like \"Domain.1\""
             ))
         };
-        let text = string(tag).ok_or_else(wrong)?;
+        let text = string(tag).ok_or_else(|| wrong(self))?;
         let (name, number) = split_tag(&text).unwrap_or((&text, ""));
         if let Some(route) = self.course.find(name) {
-            let version = number.parse::<u64>().map_err(|_| wrong())?;
+            let version = number.parse::<u64>().map_err(|_| wrong(self))?;
             self.add(route, version.into(), start..walker.offset(), None);
         }
         Ok(())

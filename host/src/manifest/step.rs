@@ -49,6 +49,9 @@ pub struct Step {
     /// Whether its function is told each record's key and version.
     #[serde(default)]
     pub context: bool,
+    /// Whether it neither reads nor changes the values of other versions within its own.
+    #[serde(default)]
+    pub ignores_nested: bool,
     /// Has only the values that its function changes written into the old JSON record.
     pub splice: Option<Splice>,
     #[serde(default)]
@@ -178,6 +181,7 @@ impl Step {
             remedy: None,
             drops: false,
             context: false,
+            ignores_nested: false,
             splice: None,
             examples: Vec::new(),
             old_size: Some(sizes[0]),
@@ -302,7 +306,7 @@ impl Step {
                 });
             }
             ApiBreakingChange | SeamContractChange => {
-                let problem = format!("a `{}` always needs it; remove this member", self.kind);
+                let problem = format!("every `{}` needs it; remove this member", self.kind);
                 return wrong(".requires_stitcher", problem);
             }
             Function if carrier == Carrier::Json => {

@@ -75,12 +75,19 @@ impl Project {
         if let Some(change) = then.other_means(&self.approval(&then.request, &Plan::default())?) {
             return Err(stale(change));
         }
-        let mut plan = self
-            .plan(&then.request)
-            .map_err(|error| match error.is_refusal() {
-                true => stale(format!("something has changed, and now {error}")),
-                false => error,
-            })?;
+        let mut plan = self.status(&then.request)?;
+        // Its own message would be about a `--from` that was not given this time.
+        let refused = plan
+            .stores
+            .iter()
+            .find(|store| store.refusal.is_some() && !then.request.from.is_empty());
+        if let Some(store) = refused {
+            return Err(stale(format!(
+                "the store `{}` has changed, and is now refused",
+                store.store
+            )));
+        }
+        plan.check_refusals()?;
         if let Some(change) = then.other_stores(&self.approval(&then.request, &plan)?, self) {
             return Err(stale(change));
         }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use roxmltree::{Document, Node, ParsingOptions};
+use roxmltree::{Document, Node};
 
 use super::{Dependency, Fault, Site, related};
 
@@ -11,11 +11,7 @@ use super::{Dependency, Fault, Site, related};
 const MOST_SUBSTITUTIONS: usize = 16;
 
 fn parse(text: &str) -> Result<Document<'_>, Fault> {
-    let options = ParsingOptions {
-        allow_dtd: true,
-        ..ParsingOptions::default()
-    };
-    Document::parse_with_options(text, options).map_err(|error| Fault::syntax("XML", error))
+    crate::edit::xml::document(text).map_err(|error| Fault::syntax("XML", error))
 }
 
 fn child<'a>(node: Node<'a, 'a>, name: &str) -> Option<Node<'a, 'a>> {

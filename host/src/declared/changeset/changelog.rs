@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use saphyr_parser::{Event, Parser};
+use granit_parser::{Event, Parser};
 use serde_json::json;
 
 use crate::edit::json::Document;
+use crate::edit::xml;
 
 const ROOT: &str = "databaseChangeLog";
 
@@ -79,12 +80,8 @@ impl Format {
     }
 }
 
-fn read_xml(text: &str) -> Result<Option<Vec<Entry>>, roxmltree::Error> {
-    let options = roxmltree::ParsingOptions {
-        allow_dtd: true,
-        ..Default::default()
-    };
-    let document = roxmltree::Document::parse_with_options(text, options)?;
+fn read_xml(text: &str) -> Result<Option<Vec<Entry>>, String> {
+    let document = xml::document(text)?;
     let root = document.root_element();
     let elements = root.children().filter(|node| node.is_element());
     let entries = elements.map(|element| Entry {
@@ -114,7 +111,7 @@ fn read_json(text: &str) -> serde_json::Result<Option<Vec<Entry>>> {
     Ok(items.map(|items| items.iter().filter_map(entry).collect()))
 }
 
-fn read_yaml(text: &str) -> Result<Option<Vec<Entry>>, saphyr_parser::ScanError> {
+fn read_yaml(text: &str) -> Result<Option<Vec<Entry>>, granit_parser::ScanError> {
     /// An open collection. A mapping holds the key whose value is being read.
     enum Open {
         Sequence,
@@ -125,20 +122,20 @@ fn read_yaml(text: &str) -> Result<Option<Vec<Entry>>, saphyr_parser::ScanError>
     let (mut entries, mut open) = (None::<Vec<Entry>>, Vec::new());
     for event in Parser::new_from_str(text) {
         let scalar = match event?.0 {
-            Event::SequenceStart(..) => {
+            Event::SequenceStart { .. } => {
                 open.push(Sequence);
                 continue;
             }
-            Event::MappingStart(..) => {
+            Event::MappingStart { .. } => {
                 open.push(Mapping(None));
                 continue;
             }
-            Event::SequenceEnd | Event::MappingEnd => {
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 open.pop();
                 String::new()
             }
-            Event::Scalar(text, ..) => text.into_owned(),
-            Event::Alias(_) => String::new(),
+            Event::Scalar { value, .. } => value.into_owned(),
+            Event::Alias { .. } => String::new(),
             _ => continue,
         };
         match open.as_slice() {
@@ -168,7 +165,7 @@ fn indentation(line: &str) -> &str {
 }
 
 fn include_in_xml(text: &str, file: &str) -> Option<String> {
-    let document = roxmltree::Document::parse(text).ok()?;
+    let document = xml::document(text).ok()?;
     let root = document.root_element();
     let (before, end_tag) = text[..root.range().end].rsplit_once("</")?;
     let prefix = &end_tag[..end_tag.find(ROOT)?];

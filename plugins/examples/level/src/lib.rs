@@ -3,7 +3,8 @@
 //!
 //! A level, its settings and each prefab are wrapped as `{"g": GENERATION, "v": VALUE}`. All three
 //! domains take their generations from one counter, so each has gaps, and a step finds its
-//! children as they were when it was written.
+//! children as they were when it was written. A prefab's steps never look at its children, and say
+//! so, which keeps deep levels quick.
 
 use serde_json::json;
 use upcaster_sdk::{Call, Document, Result};
@@ -34,6 +35,7 @@ upcaster_sdk::plugin! {
             domain: "Prefab",
             from: 1,
             to: 3,
+            ignores_nested: true,
             summary: "x and y become position",
             examples: [{ old: {"x": 1, "y": 2}, new: {"position": [1, 2]} }],
         },
@@ -41,6 +43,7 @@ upcaster_sdk::plugin! {
             domain: "Prefab",
             from: 3,
             to: 1,
+            ignores_nested: true,
             summary: "position becomes x and y",
             examples: [{ old: {"position": [1, 2]}, new: {"x": 1, "y": 2} }],
         },
@@ -74,6 +77,7 @@ upcaster_sdk::plugin! {
             domain: "Prefab",
             from: 3,
             to: 6,
+            ignores_nested: true,
             summary: "position becomes at, and teleporters become doors",
             risks: ["a downgrade does not turn doors back into teleporters"],
             examples: [{
@@ -85,6 +89,7 @@ upcaster_sdk::plugin! {
             domain: "Prefab",
             from: 6,
             to: 3,
+            ignores_nested: true,
             summary: "at becomes position",
             examples: [{ old: {"at": [1, 2]}, new: {"position": [1, 2]} }],
         },

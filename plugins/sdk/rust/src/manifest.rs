@@ -204,6 +204,7 @@ impl Step {
         remedy(&str);
         drops(bool);
         context(bool);
+        ignores_nested(bool);
         zero_check(bool);
         requires_stitcher(bool);
         old_schema(Value);

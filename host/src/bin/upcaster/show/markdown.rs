@@ -24,7 +24,11 @@ pub fn plan(plan: &Plan) -> Text {
             None => writeln!(out, "Up to date."),
         };
     }
-    bullets(&mut out, "Notes", plan.notes.iter().map(inline));
+    bullets(
+        &mut out,
+        "For the whole project",
+        plan.notes.iter().map(inline),
+    );
     let _ = writeln!(out, "\n<sub>{}</sub>", inline(&plan.about));
     Text::raw(out)
 }
