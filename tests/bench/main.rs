@@ -1,5 +1,7 @@
 //! `cargo xtask bench [PART...]`. Each comparison is measured side by side, in this one run.
 
+mod declarative;
+mod languages;
 mod nested;
 mod players;
 mod sandbox;
@@ -9,13 +11,19 @@ use std::path::{Path, PathBuf};
 
 use wasmtime::Result;
 
+/// Ten times the work, and half as much again for the processor's caches.
+const LINEAR: f64 = 15.0;
+
 type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
-    let parts: [(&str, Part); 5] = [
+    let parts: [(&str, Part); _] = [
         ("sandbox", sandbox::run),
         ("nested", nested::run),
         ("fixed", stores::fixed),
+        ("rename", declarative::lines),
+        ("files", declarative::files),
+        ("languages", languages::run),
         ("memory", stores::memory),
         ("rollback", stores::rollback),
     ];
@@ -27,9 +35,8 @@ fn main() -> Result<()> {
         .iter()
         .filter(|name| parts.iter().all(|(part, _)| part != name))
     {
-        println!(
-            "There is no part `{name}`; the parts are sandbox, nested, fixed, memory and rollback."
-        );
+        let parts = parts.map(|(part, _)| part).join(", ");
+        println!("There is no part `{name}`; the parts are {parts}.");
     }
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {

@@ -6,11 +6,9 @@ use upcaster::{Migrator, Versioning};
 use wasmtime::{Result, ensure};
 
 use crate::Target::AtMost;
-use crate::{judge, plugin};
+use crate::{LINEAR, judge, plugin};
 
 const ROUNDS: usize = 15;
-/// Ten times the work, and half as much again for the processor's caches.
-const LINEAR: f64 = 15.0;
 
 type Shape = fn(usize) -> String;
 

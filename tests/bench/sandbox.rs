@@ -20,11 +20,11 @@ const RECORDS: u64 = 4000;
 const ROUNDS: usize = 15;
 const ROUND_TIME: Duration = Duration::from_millis(40);
 
-struct Case {
-    plugin: &'static str,
-    domain: &'static str,
-    step: u32,
-    records: Vec<Vec<u8>>,
+pub struct Case<'a> {
+    pub plugin: &'a str,
+    pub domain: &'a str,
+    pub step: u32,
+    pub records: Vec<Vec<u8>>,
 }
 
 /// Nanoseconds per record.
@@ -80,7 +80,7 @@ pub fn run() -> Result<()> {
 }
 
 type Sink<'a> = &'a mut dyn FnMut(&[u8]);
-type Way<'a> = Box<dyn FnMut(Sink) -> Result<()> + 'a>;
+pub type Way<'a> = Box<dyn FnMut(Sink) -> Result<()> + 'a>;
 
 fn measure(case: &Case) -> Result<Times> {
     let mut ways: [(&str, Way); 5] = [
@@ -90,10 +90,25 @@ fn measure(case: &Case) -> Result<Times> {
         ("upcaster, one record at a time", one_at_a_time(case)?),
         ("upcaster, fresh path", upcaster(case, true)?),
     ];
+    let best = best_times(case, &mut ways, <[u8]>::to_vec)?;
+    Ok(Times {
+        rewind: best[0],
+        reused: best[1],
+        fresh: best[2],
+        single: best[3],
+    })
+}
+
+/// Prints and returns the nanoseconds per record of each way. All must give the same `meaning`.
+pub fn best_times<T: PartialEq>(
+    case: &Case,
+    ways: &mut [(&str, Way)],
+    meaning: fn(&[u8]) -> T,
+) -> Result<Vec<f64>> {
     let mut results = Vec::new();
-    for (_, way) in &mut ways {
+    for (_, way) in ways.iter_mut() {
         let mut all = Vec::new();
-        way(&mut |record| all.push(record.to_vec()))?;
+        way(&mut |record| all.push(meaning(record)))?;
         results.push(all);
     }
     let complete = results[0].len() == case.records.len();
@@ -103,7 +118,7 @@ fn measure(case: &Case) -> Result<Times> {
     );
 
     // In turns, so that a busy moment on the machine costs each the same.
-    let mut best = [f64::MAX; 5];
+    let mut best = vec![f64::MAX; ways.len()];
     for _ in 0..ROUNDS {
         for ((_, way), best) in ways.iter_mut().zip(&mut best) {
             let (start, mut records) = (Instant::now(), 0);
@@ -114,16 +129,10 @@ fn measure(case: &Case) -> Result<Times> {
             *best = best.min(start.elapsed().as_nanos() as f64 / records as f64);
         }
     }
-    for ((name, _), time) in ways.iter().zip(best) {
+    for ((name, _), time) in ways.iter().zip(&best) {
         println!("  {name:<44} {time:>9.0} ns");
     }
-    let [rewind, reused, fresh, single, _] = best;
-    Ok(Times {
-        rewind,
-        reused,
-        fresh,
-        single,
-    })
+    Ok(best)
 }
 
 fn migrator(case: &Case, fresh: bool) -> Result<Migrator> {
@@ -131,7 +140,7 @@ fn migrator(case: &Case, fresh: bool) -> Result<Migrator> {
     Ok(builder.fresh_instances(fresh).build()?)
 }
 
-fn upcaster(case: &Case, fresh: bool) -> Result<Way<'_>> {
+pub fn upcaster<'a>(case: &'a Case, fresh: bool) -> Result<Way<'a>> {
     let migrator = migrator(case, fresh)?;
     Ok(Box::new(move |sink| {
         let records = case.records.iter().map(|record| ("", &record[..]));
@@ -143,7 +152,7 @@ fn upcaster(case: &Case, fresh: bool) -> Result<Way<'_>> {
     }))
 }
 
-fn one_at_a_time(case: &Case) -> Result<Way<'_>> {
+fn one_at_a_time<'a>(case: &'a Case) -> Result<Way<'a>> {
     let migrator = migrator(case, false)?;
     Ok(Box::new(move |sink| {
         for record in &case.records {
@@ -185,7 +194,7 @@ impl Instance {
     }
 }
 
-fn reused(case: &Case) -> Result<Way<'_>> {
+pub fn reused<'a>(case: &'a Case) -> Result<Way<'a>> {
     let mut instance = Instance::new(&compile(case, &mut Config::new())?)?;
     Ok(Box::new(move |sink| {
         (case.records.iter()).try_for_each(|record| instance.migrate(case.step, record, sink))
@@ -193,11 +202,12 @@ fn reused(case: &Case) -> Result<Way<'_>> {
 }
 
 /// As fast as wasmtime can make it: pooled, with pages kept resident and only dirty ones reset.
-fn fresh(case: &Case) -> Result<Way<'_>> {
+pub fn fresh<'a>(case: &'a Case) -> Result<Way<'a>> {
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_memories(4).total_tables(4).total_gc_heaps(4);
-    pool.linear_memory_keep_resident(4 << 20)
+    pool.total_memories(4).total_tables(16).total_gc_heaps(4);
+    pool.linear_memory_keep_resident(64 << 20)
         .table_keep_resident(1 << 16);
+    pool.table_elements(1 << 17);
     pool.pagemap_scan(Enabled::Auto);
     let compiled = compile(case, Config::new().allocation_strategy(pool))?;
     Ok(Box::new(move |sink| {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -12,11 +12,11 @@ use wasmtime::{Result, ensure};
 use crate::Target::AtMost;
 use crate::{judge, players, plugin};
 
-const MIGRATE: &str = "migrate --from 1 --to 2 --yes";
-const ROUNDS: usize = 5;
+pub const MIGRATE: &str = "migrate --from 1 --to 2 --yes";
+pub const ROUNDS: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
-enum Kind {
+pub enum Kind {
     Sqlite,
     JsonLines,
     Fixed,
@@ -105,20 +105,20 @@ fn convert_natively(old: &Path, new: &Path) -> Result<()> {
     Ok(new.sync_all()?)
 }
 
-fn median(mut times: Vec<f64>) -> f64 {
+pub fn median(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
 }
 
-struct Site(TempDir);
+pub struct Site(TempDir);
 
-struct Cost {
-    seconds: f64,
+pub struct Cost {
+    pub seconds: f64,
     peak_kib: f64,
 }
 
 impl Site {
-    fn new(kind: Kind, rows: u64) -> Result<Self> {
+    pub fn new(kind: Kind, rows: u64) -> Result<Self> {
         let site = Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?);
         let folder = site.0.path();
         let store = match kind {
@@ -150,7 +150,11 @@ impl Site {
         Ok(site)
     }
 
-    fn reset(&self) -> Result<()> {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn reset(&self) -> Result<()> {
         let data = self.0.path().join("data");
         fs::remove_dir_all(&data)?;
         fs::create_dir(&data)?;
@@ -159,7 +163,7 @@ impl Site {
         Ok(())
     }
 
-    fn upcaster(&self, arguments: &str) -> Result<Cost> {
+    pub fn upcaster(&self, arguments: &str) -> Result<Cost> {
         let start = Instant::now();
         let mut child = Command::new(env!("CARGO_BIN_EXE_upcaster"))
             .args(arguments.split(' '))

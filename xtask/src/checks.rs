@@ -2,11 +2,22 @@
 
 use anyhow::Result;
 
-use crate::toolchain::{self, TARGET, root};
+use crate::toolchain::{self, TARGET, Tool, root, with_tools};
 use crate::{cargo, plugins, run};
 
 const PLUGINS: &str = "--manifest-path plugins/Cargo.toml";
 const PLUGINS_TARGET_DIR: &str = "--target-dir target/wasm";
+
+const JAVA: Tool = Tool {
+    program: "javac",
+    version: "javac",
+    package: "openjdk=17",
+};
+const JQ: Tool = Tool {
+    program: "jq",
+    version: "jq-1.8",
+    package: "jq=1.8",
+};
 
 pub fn test(arguments: &[String]) -> Result<()> {
     plugins::build()?;
@@ -14,7 +25,7 @@ pub fn test(arguments: &[String]) -> Result<()> {
         "test --locked --workspace {PLUGINS} {PLUGINS_TARGET_DIR}"
     ))
     .args(arguments))?;
-    run(cargo("test --locked").args(arguments))
+    run(with_tools(&mut cargo("test --locked"), &[JAVA])?.args(arguments))
 }
 
 pub fn faults() -> Result<()> {
@@ -27,7 +38,7 @@ pub fn faults() -> Result<()> {
 
 pub fn bench(parts: &[String]) -> Result<()> {
     plugins::build()?;
-    run(cargo("bench --locked --bench bench --").args(parts))
+    run(with_tools(&mut cargo("bench --locked --bench bench --"), &[JQ])?.args(parts))
 }
 
 pub fn lint() -> Result<()> {

@@ -51,7 +51,11 @@ pub fn wasm_cargo() -> Result<Command> {
     if add_with_rustup() && has_target(&current_rustc) {
         return Ok(current_cargo());
     }
-    if create_with_micromamba(&prefix) && has_target(&conda_rustc) {
+    let packages = [
+        format!("rust={CONDA_RUST}"),
+        format!("rust-std-{TARGET}={CONDA_RUST}"),
+    ];
+    if create_with_micromamba(&prefix, &[&packages[0], &packages[1]]) && has_target(&conda_rustc) {
         return cargo_in(&bin);
     }
     bail!(
@@ -89,18 +93,59 @@ fn add_with_rustup() -> bool {
     rustup.wait().is_ok_and(|status| status.success())
 }
 
-fn create_with_micromamba(prefix: &Path) -> bool {
-    eprintln!("Trying to install Rust {CONDA_RUST} from conda-forge with micromamba");
+fn create_with_micromamba(prefix: &Path, packages: &[&str]) -> bool {
+    eprintln!(
+        "Trying to install {} from conda-forge with micromamba",
+        packages.join(" ")
+    );
     Command::new("micromamba")
         .args(["create", "--yes", "--quiet", "--channel", "conda-forge"])
         .arg("--prefix")
         .arg(prefix)
-        .arg(format!("rust={CONDA_RUST}"))
-        .arg(format!("rust-std-{TARGET}={CONDA_RUST}"))
+        .args(packages)
         .stdin(Stdio::null())
         .stdout(io::stderr())
         .status()
         .is_ok_and(|status| status.success())
+}
+
+/// A program that tests, lints or benchmarks need.
+pub struct Tool {
+    pub program: &'static str,
+    /// What `--version` must print, in part.
+    pub version: &'static str,
+    /// As conda-forge names it.
+    pub package: &'static str,
+}
+
+/// Has a command find these tools, installing under `target/tools` those that the machine lacks.
+pub fn with_tools<'c>(command: &'c mut Command, tools: &[Tool]) -> Result<&'c mut Command> {
+    let mut folders = Vec::new();
+    for Tool {
+        program,
+        version,
+        package,
+    } in tools
+    {
+        let works = |program: &Path| {
+            let output = Command::new(program).arg("--version").output();
+            output.is_ok_and(|output| String::from_utf8_lossy(&output.stdout).contains(version))
+        };
+        let prefix = root().join("target/tools").join(package.replace('=', "-"));
+        if !works(program.as_ref()) {
+            if !works(&conda_bin(&prefix).join(program))
+                && !create_with_micromamba(&prefix, &[package])
+            {
+                bail!("{package} is needed: install it, or put micromamba on PATH");
+            }
+            folders.push(conda_bin(&prefix));
+        }
+    }
+    let path = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths(folders.into_iter().chain(env::split_paths(&path)))?;
+    Ok(command
+        .env("PATH", path)
+        .env("UPCASTER_TOOLS_DIR", root().join("target/tools")))
 }
 
 fn conda_bin(prefix: &Path) -> PathBuf {
