@@ -125,7 +125,8 @@ impl PluginSource {
         let tools = Tools::new(&self.folder, builder)?;
         let mut component = match (self.language.compile)(&tools)? {
             Compiled::Component(bytes) => bytes,
-            Compiled::Module(bytes) => wrap(bytes)?,
+            Compiled::Module(bytes) => wrap(bytes, None)?,
+            Compiled::Adapted { module, adapter } => wrap(module, Some(adapter))?,
         };
         let migrator = (builder
             .clone()
@@ -212,24 +213,30 @@ fn unpack(kit: &Dir, folder: &Path, name: &str) -> std::io::Result<()> {
 }
 
 /// Makes a component of a core module. One that does not say which world it is for is a `plugin`.
-fn wrap(mut module: Vec<u8>) -> Result<Vec<u8>> {
+fn wrap(mut module: Vec<u8>, adapter: Option<&str>) -> Result<Vec<u8>> {
     use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
     let mut payloads = wasmparser::Parser::new(0).parse_all(&module).flatten();
     let has_world = payloads.any(|payload| {
         matches!(payload, wasmparser::Payload::CustomSection(section) if section.name().starts_with("component-type"))
     });
     drop(payloads);
+    let declare = |module: &mut Vec<u8>, more: &str| {
+        let mut resolve = wit_parser::Resolve::default();
+        let wit = format!("{}world built {{ include plugin; {more} }}", tools::WIT);
+        let package = resolve.push_str("plugin.wit", &wit)?;
+        let world = resolve.select_world(&[package], Some("built"))?;
+        embed_component_metadata(module, &resolve, world, StringEncoding::UTF8)
+    };
     let mut encode = || {
-        if !has_world {
-            let mut resolve = wit_parser::Resolve::default();
-            let package = resolve.push_str("plugin.wit", tools::WIT)?;
-            let world = resolve.select_world(&[package], Some("plugin"))?;
-            embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
+        let mut encoder = ComponentEncoder::default().validate(true);
+        if let Some(adapter) = adapter {
+            let mut adapter = wat::parse_str(adapter)?;
+            declare(&mut adapter, "export crash-note: func() -> list<u8>;")?;
+            encoder = encoder.adapter("wasi_snapshot_preview1", &adapter)?;
+        } else if !has_world {
+            declare(&mut module, "")?;
         }
-        ComponentEncoder::default()
-            .validate(true)
-            .module(&module)?
-            .encode()
+        encoder.module(&module)?.encode()
     };
     encode().map_err(|cause| {
         ErrorKind::Build {

@@ -1,6 +1,7 @@
 //! One suite for every language's SDK. `tests/conformance/README.md` describes the plugin.
 
 mod authoring;
+mod go_only;
 pub mod workshop;
 
 use std::fs;
@@ -30,6 +31,7 @@ macro_rules! conforms {
 }
 
 conforms!(rust with json);
+conforms!(go with json);
 
 fn builder(languages: &[&'static str]) -> MigratorBuilder {
     (languages.iter()).fold(

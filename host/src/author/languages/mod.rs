@@ -1,5 +1,6 @@
 //! One recipe for each language. Its starting files, SDK included, are in `host/kits/`.
 
+mod go;
 mod rust;
 
 use include_dir::Dir;
@@ -22,9 +23,16 @@ pub enum Compiled {
     Component(Vec<u8>),
     /// A core module that imports nothing, and exports the contract by the canonical ABI.
     Module(Vec<u8>),
+    /// A core module for WASI preview 1, and the text of one that stands in for that and exports
+    /// the contract and `crash-note`.
+    Adapted {
+        module: Vec<u8>,
+        adapter: &'static str,
+    },
 }
 
 #[rustfmt::skip]
 pub static LANGUAGES: &[Language] = &[
     rust::RUST,
+    go::GO,
 ];

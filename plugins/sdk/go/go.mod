@@ -1,0 +1,3 @@
+module upcaster
+
+go 1.26
