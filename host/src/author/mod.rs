@@ -215,11 +215,20 @@ fn unpack(kit: &Dir, folder: &Path, name: &str) -> std::io::Result<()> {
 /// Makes a component of a core module. One that does not say which world it is for is a `plugin`.
 fn wrap(mut module: Vec<u8>, adapter: Option<&str>) -> Result<Vec<u8>> {
     use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
-    let mut payloads = wasmparser::Parser::new(0).parse_all(&module).flatten();
-    let has_world = payloads.any(|payload| {
-        matches!(payload, wasmparser::Payload::CustomSection(section) if section.name().starts_with("component-type"))
-    });
-    drop(payloads);
+    const NOTE: &str = "export crash-note: func() -> list<u8>;";
+    let (mut has_world, mut has_note) = (false, false);
+    for payload in wasmparser::Parser::new(0).parse_all(&module).flatten() {
+        match payload {
+            wasmparser::Payload::CustomSection(section) => {
+                has_world |= section.name().starts_with("component-type");
+            }
+            wasmparser::Payload::ExportSection(exports) => {
+                has_note =
+                    (exports.into_iter().flatten()).any(|export| export.name == "crash-note");
+            }
+            _ => {}
+        }
+    }
     let declare = |module: &mut Vec<u8>, more: &str| {
         let mut resolve = wit_parser::Resolve::default();
         let wit = format!("{}world built {{ include plugin; {more} }}", tools::WIT);
@@ -231,10 +240,10 @@ fn wrap(mut module: Vec<u8>, adapter: Option<&str>) -> Result<Vec<u8>> {
         let mut encoder = ComponentEncoder::default().validate(true);
         if let Some(adapter) = adapter {
             let mut adapter = wat::parse_str(adapter)?;
-            declare(&mut adapter, "export crash-note: func() -> list<u8>;")?;
+            declare(&mut adapter, NOTE)?;
             encoder = encoder.adapter("wasi_snapshot_preview1", &adapter)?;
         } else if !has_world {
-            declare(&mut module, "")?;
+            declare(&mut module, if has_note { NOTE } else { "" })?;
         }
         encoder.module(&module)?.encode()
     };

@@ -1,6 +1,7 @@
 //! One suite for every language's SDK. `tests/conformance/README.md` describes the plugin.
 
 mod authoring;
+mod c_only;
 mod go_only;
 pub mod workshop;
 
@@ -32,6 +33,7 @@ macro_rules! conforms {
 
 conforms!(rust with json);
 conforms!(go with json);
+conforms!(c: starts_builds_and_tests its_guide_is_tested_code binary_records_convert);
 
 fn builder(languages: &[&'static str]) -> MigratorBuilder {
     (languages.iter()).fold(

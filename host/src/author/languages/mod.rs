@@ -1,5 +1,6 @@
 //! One recipe for each language. Its starting files, SDK included, are in `host/kits/`.
 
+mod c;
 mod go;
 mod rust;
 
@@ -35,4 +36,5 @@ pub enum Compiled {
 pub static LANGUAGES: &[Language] = &[
     rust::RUST,
     go::GO,
+    c::C,
 ];

@@ -1,0 +1,1 @@
+../../../plugins/sdk/c/upcaster.h

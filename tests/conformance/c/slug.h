@@ -1,0 +1,2 @@
+// Stands for a third-party library, which knows nothing of upcaster.
+char *slug(const char *title);
