@@ -3,6 +3,7 @@
 mod authoring;
 mod c_only;
 mod go_only;
+mod python_only;
 pub mod workshop;
 
 use std::fs;
@@ -34,6 +35,7 @@ macro_rules! conforms {
 conforms!(rust with json);
 conforms!(go with json);
 conforms!(c: starts_builds_and_tests its_guide_is_tested_code binary_records_convert);
+conforms!(python with json);
 
 fn builder(languages: &[&'static str]) -> MigratorBuilder {
     (languages.iter()).fold(

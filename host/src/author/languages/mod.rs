@@ -2,6 +2,7 @@
 
 mod c;
 mod go;
+mod python;
 mod rust;
 
 use include_dir::Dir;
@@ -35,6 +36,7 @@ pub enum Compiled {
 #[rustfmt::skip]
 pub static LANGUAGES: &[Language] = &[
     rust::RUST,
+    python::PYTHON,
     go::GO,
     c::C,
 ];
