@@ -83,6 +83,19 @@ impl<'a> Splicer<'a> {
 
     /// Members keep their places. A new one takes that of a gone one with its value, or goes last.
     fn object(&mut self, old: &mut Value<'a>, new: &Value<'a>) -> Result<(), Error> {
+        // Such a name is given with a replacement character, and is then not found.
+        for object in [&*old, new] {
+            for (name, _) in object
+                .members()?
+                .filter(|(name, _)| name.contains('\u{fffd}'))
+            {
+                if !object.has(Key::Name(&name))? {
+                    return Err(Error::new(format_args!(
+                        "the name {name:?} has half of a surrogate pair, and cannot be matched; correct it"
+                    )));
+                }
+            }
+        }
         let mut gone = HashMap::<u64, VecDeque<String>>::new();
         for (name, member) in old.members()? {
             if !new.has(Key::Name(&name))? {
@@ -285,6 +298,12 @@ mod tests {
             (Splice::Json.apply(br#"{"a":1,"a":2}"#, br#"{"a":2,"b":3}"#, &mut Vec::new()))
                 .is_err()
         );
+    }
+
+    #[test]
+    fn a_name_that_is_no_text_fails() {
+        let (old, new) = (br#"{"\ud800":0,"a":1}"#, br#"{"\ud800":0,"a":2}"#);
+        assert!((Splice::Json.apply(old, new, &mut Vec::new())).is_err());
     }
 
     fn any_value(random: &mut fastrand::Rng, depth: u32) -> Value {

@@ -116,6 +116,9 @@ impl Migrator {
         turn.check_settings()?;
         turn.check_claim(course)?;
         let stamped = turn.store().versioning().is_none();
+        // Before any refusal, so that `status` still shows it.
+        let stamp = turn.store().stamp()?.filter(|_| stamped);
+        plan.stamp = stamp.and_then(|stamp| stamp.versions().remove(&plan.domain));
         let start = stamped.then(|| turn.start(course)).transpose()?;
         if let Some(start) = &start {
             note_start(plan, start)?;
@@ -305,7 +308,6 @@ impl Migrator {
 
 /// Notes what a stamp says, before any record is counted.
 fn note_start(plan: &mut StorePlan, start: &Start) -> Result<()> {
-    plan.stamp = start.stamp.get(&plan.domain).cloned();
     plan.adopted.clone_from(&start.at);
     (plan.adopted).retain(|domain, _| !start.stamp.contains_key(domain));
     plan.versions = start

@@ -26,6 +26,7 @@ mod campaign;
 mod field_reports;
 mod late_writes;
 mod missing_syncs;
+mod other_runs;
 mod races;
 mod random_kills;
 mod regressions;

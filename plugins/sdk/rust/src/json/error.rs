@@ -28,7 +28,7 @@ enum Place {
 
 impl Error {
     #[cold]
-    pub(super) fn new(cause: impl fmt::Display) -> Self {
+    pub(crate) fn new(cause: impl fmt::Display) -> Self {
         Self(Box::new(Details {
             cause: cause.to_string(),
             pointer: String::new(),
