@@ -3,6 +3,7 @@
 mod authoring;
 mod c_only;
 mod go_only;
+mod js_only;
 mod python_only;
 pub mod workshop;
 
@@ -36,6 +37,8 @@ conforms!(rust with json);
 conforms!(go with json);
 conforms!(c: starts_builds_and_tests its_guide_is_tested_code binary_records_convert);
 conforms!(python with json);
+conforms!(js with json);
+conforms!(ts with json);
 
 fn builder(languages: &[&'static str]) -> MigratorBuilder {
     (languages.iter()).fold(

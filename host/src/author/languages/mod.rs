@@ -2,6 +2,7 @@
 
 mod c;
 mod go;
+mod js;
 mod python;
 mod rust;
 
@@ -37,6 +38,8 @@ pub enum Compiled {
 pub static LANGUAGES: &[Language] = &[
     rust::RUST,
     python::PYTHON,
+    js::JS,
+    js::TS,
     go::GO,
     c::C,
 ];
