@@ -1,39 +1,33 @@
 //! Takes a batch of records to the target version. No I/O and no threads.
 
-mod extras;
 mod fit;
 mod nested;
 mod values;
+mod work;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use self::fit::fit;
-use crate::batch::{Batch, Outcomes, State};
+use self::work::Work;
+use crate::batch::{Batch, Outcomes};
 use crate::course::Course;
-use crate::declared::{Applied, Edit, Subject};
 use crate::error::{Error, Result};
 use crate::limits::Bytes;
 use crate::locate::{Site, Versioning};
 use crate::manifest::{Action, Step};
 use crate::registry::Registry;
-use crate::report::{Failure, FailureKind, Loss};
+use crate::report::FailureKind;
 use crate::resolve::{Direction, Hop, StepId};
 use crate::route::Runners;
 use crate::sandbox::{Calls, Fault, Outcome, Reply};
 use crate::schema::Schema;
 use crate::store::RecordKind;
-use crate::text::{Count, shorten};
+use crate::text::Count;
 use crate::version::Version;
 
 /// Once one step has produced this much, the rest of the batch waits for another turn.
 const STEP_OUTPUT_BYTES: usize = 4 << 20;
-
-/// The longest error or loss that is kept whole.
-const MESSAGE_BYTES: usize = 2000;
 
 /// Where the versions of some records come from.
 #[derive(Clone, Debug)]
@@ -108,15 +102,6 @@ pub struct Engine {
     context: String,
     scratch: Vec<u8>,
     sites: Vec<Site>,
-}
-
-/// The records being worked on.
-struct Work<'a> {
-    task: Task<'a>,
-    batch: &'a Batch,
-    outcomes: &'a mut Outcomes,
-    /// Whether they are values within records, with their paths for addresses.
-    of_sites: bool,
 }
 
 impl Engine {
@@ -315,218 +300,6 @@ pub fn needs_stamp(step: &Step) -> Error {
          a stamp, or for a folder `version = {{ file = ..., field = ... }}`",
         step.label()
     ))
-}
-
-impl Work<'_> {
-    fn key(&self, place: usize) -> Cow<'_, str> {
-        self.batch.key(self.outcomes.first + place)
-    }
-
-    #[inline]
-    fn subject(&self, place: usize) -> Subject<'_> {
-        let is_file = self.task.kind == RecordKind::File && !self.of_sites;
-        Subject {
-            path: is_file.then(|| self.batch.record(self.outcomes.first + place).key),
-            body: self.outcomes.body(self.batch, place).unwrap_or_default(),
-        }
-    }
-
-    /// Whether a step that is for only some files is for this one.
-    fn picks(&mut self, id: StepId, step: &Step, place: usize) -> bool {
-        let is_for =
-            self.outcomes.body(self.batch, place).is_some() && step.is_for(&self.key(place));
-        if is_for && self.outcomes.matched.last() != Some(&id) {
-            self.outcomes.matched.push(id);
-        }
-        is_for
-    }
-
-    /// Whether a function's idempotency check keeps this record from it.
-    fn skips(&mut self, id: StepId, step: &Step, place: usize) -> bool {
-        let is_gone = self.outcomes.body(self.batch, place).is_none();
-        match (!is_gone).then(|| step.is_done(self.subject(place))) {
-            Some(Ok(false)) => return false,
-            Some(Ok(true)) => self.outcomes.skips.push((place, id)),
-            Some(Err(cause)) => self.fail(place, Some(step), Fault::new(FailureKind::Error, cause)),
-            None => {}
-        }
-        true
-    }
-
-    #[inline]
-    fn edit<'o>(
-        &mut self,
-        id: StepId,
-        step: &Step,
-        edit: &Edit,
-        place: usize,
-        out: &'o mut Vec<u8>,
-    ) -> Result<Reply<'o>, Fault> {
-        let limit = self.batch.record_limit();
-        out.clear();
-        let applied = edit.apply(self.subject(place), step.check.as_ref(), limit, out);
-        let outcome = match applied.map_err(|cause| Fault::new(FailureKind::Error, cause))? {
-            Applied::Changed if out.len() > limit => return Err(Fault::too_large(Bytes(limit))),
-            Applied::Changed => Outcome::Replaced(out),
-            Applied::Untouched => Outcome::Unchanged,
-            Applied::Skipped => {
-                self.outcomes.skips.push((place, id));
-                Outcome::Unchanged
-            }
-        };
-        Ok(Reply {
-            outcome,
-            losses: &[],
-        })
-    }
-
-    /// A nested value's key is its record's, a `#`, and its JSON Pointer.
-    fn context_key(&self, place: usize) -> Cow<'_, str> {
-        match self.batch.record(self.outcomes.first + place).address {
-            path @ [_, ..] if self.of_sites => {
-                format!("{}#{}", self.key(place), String::from_utf8_lossy(path)).into()
-            }
-            _ => self.key(place),
-        }
-    }
-
-    fn fail_unreadable(&mut self) {
-        let (batch, first) = (self.batch, self.outcomes.first);
-        for (index, fault) in batch.faults.iter().filter(|(index, _)| *index >= first) {
-            self.fail(index - first, None, fault.clone());
-        }
-    }
-
-    /// The places of the records at each version.
-    fn by_version(&mut self, sites: &mut Vec<Site>) -> BTreeMap<Version, Vec<usize>> {
-        let places = 0..self.outcomes.states.len();
-        let versioning = match self.task.origin {
-            Origin::All(version) => return BTreeMap::from([(version.clone(), places.collect())]),
-            Origin::Each(versioning) => versioning,
-        };
-        let mut waiting = BTreeMap::<Version, Vec<usize>>::new();
-        sites.clear();
-        for place in places {
-            let body = self.outcomes.body(self.batch, place);
-            if let Some(Err(cause)) =
-                body.map(|body| versioning.sites(body, self.task.course, sites))
-            {
-                self.fail(place, None, Fault::new(FailureKind::Version, cause));
-            } else if let Some(site) = sites.pop() {
-                waiting.entry(site.version).or_default().push(place);
-            }
-        }
-        waiting
-    }
-
-    #[inline(always)]
-    fn take_reply(
-        &mut self,
-        place: usize,
-        step: &Step,
-        reply: Result<Reply, Fault>,
-        produced: &mut usize,
-    ) -> ControlFlow<()> {
-        let old = || self.outcomes.body(self.batch, place).unwrap_or_default();
-        match check_reply(step, old, reply) {
-            Ok(reply) => *produced += self.accept(place, step, reply),
-            Err(fault) => {
-                // The run counts time-outs, and must hear of each before the next.
-                *produced += usize::from(fault.kind == FailureKind::Timeout) * STEP_OUTPUT_BYTES;
-                self.fail(place, Some(step), fault);
-            }
-        }
-        if *produced < STEP_OUTPUT_BYTES {
-            return ControlFlow::Continue(());
-        }
-        self.outcomes.states.truncate(place + 1);
-        ControlFlow::Break(())
-    }
-
-    /// Returns about how much memory that took.
-    #[inline(always)]
-    fn accept(&mut self, place: usize, step: &Step, reply: Reply) -> usize {
-        let mut size = 0;
-        for message in reply.losses {
-            size += self.lose(place, step, message);
-        }
-        match reply.outcome {
-            Outcome::Unchanged => {}
-            Outcome::Dropped => self.outcomes.states[place] = State::Dropped,
-            Outcome::Replaced(body) if let Some(splice) = step.splice => {
-                size += self.splice(place, step, splice, body);
-            }
-            Outcome::Replaced(body) => {
-                self.outcomes.replace(self.batch, place, body);
-                size += body.len();
-            }
-        }
-        size
-    }
-
-    #[cold]
-    fn lose(&mut self, place: usize, step: &Step, message: &str) -> usize {
-        if let Some(printed) = message.strip_prefix('\0') {
-            return self.print(place, printed);
-        }
-        let loss = Loss {
-            step: step.label(),
-            message: shorten(message.to_owned(), MESSAGE_BYTES),
-        };
-        let size = size_of::<Loss>() + loss.step.len() + loss.message.len();
-        self.outcomes.losses.push((place, loss));
-        size
-    }
-
-    #[cold]
-    fn fail(&mut self, place: usize, step: Option<&Step>, mut fault: Fault) {
-        if let Some(end) = fault.cause.find('\0').filter(|_| step.is_some()) {
-            self.print(place, &fault.cause.split_off(end)[1..]);
-        }
-        let failure = Failure {
-            key: self.key(place).into_owned(),
-            step: step.map(Step::label),
-            kind: fault.kind,
-            cause: shorten(fault.cause, MESSAGE_BYTES),
-            remedy: step.and_then(|step| step.remedy.clone()),
-        };
-        self.outcomes.states[place] = State::Failed;
-        self.outcomes.failures.push((place, failure));
-    }
-
-    /// Done after every hop, so that a step sees the same record however the chain is split.
-    fn stamp(&mut self, versioning: &Versioning, hop: &Hop, places: &[usize], out: &mut Vec<u8>) {
-        let domain = &self.task.course.root().domain.name;
-        for &place in places {
-            if let Some(body) = self.outcomes.body(self.batch, place) {
-                out.clear();
-                let stamped = versioning.stamp(body, domain, &hop.to, out);
-                self.edited(place, stamped, out, FailureKind::Version);
-            }
-        }
-    }
-
-    /// Takes the result of one of the host's own edits.
-    fn edited(&mut self, place: usize, edit: Result<(), String>, body: &[u8], kind: FailureKind) {
-        let limit = self.batch.record_limit();
-        match edit {
-            Err(cause) => self.fail(place, None, Fault::new(kind, cause)),
-            Ok(()) if body.len() > limit => self.fail(place, None, Fault::too_large(Bytes(limit))),
-            Ok(()) => self.outcomes.replace(self.batch, place, body),
-        }
-    }
-
-    fn fit_results(&mut self, out: &mut Vec<u8>) {
-        for place in 0..self.outcomes.states.len() {
-            let old = self.batch.body(self.outcomes.first + place);
-            if let State::Replaced { start, end, .. } = self.outcomes.states[place]
-                && let Some(fitted) =
-                    fit(self.task.kind, old, &self.outcomes.bodies[start..end], out)
-            {
-                self.edited(place, fitted, out, FailureKind::Store);
-            }
-        }
-    }
 }
 
 /// Holds a reply to what its step declares.

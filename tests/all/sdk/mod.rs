@@ -234,3 +234,26 @@ fn clocks_and_dice_fail_clearly(language: &'static str) {
         );
     }
 }
+
+#[test]
+fn one_chain_crosses_every_language() {
+    let migrator = builder(&["rust", "python", "js", "go", "ts"])
+        .build()
+        .unwrap();
+    let record = |via: &str| format!("{{ \"n\": [1.0, 9007199254740993], \"via\": [{via}] }}\n");
+    let migrated = migrator
+        .upcast("relay", 1, record(r#""a", "b""#).as_bytes())
+        .unwrap();
+    let expected = record(r#""a", "b", "rust", "python", "js", "go", "ts""#);
+    assert_eq!(String::from_utf8_lossy(&migrated), expected);
+}
+
+#[test]
+fn in_rust_an_id_follows_from_the_key() {
+    let site = project("rust", &[r#"{"do":"id"}"#]);
+    site.ok("migrate --from 1 --yes");
+    assert!(
+        site.read("data.jsonl")
+            .contains("46738cee-0007-5ba0-8c48-c3ad7be5d99b")
+    );
+}

@@ -2,6 +2,7 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use upcaster_sdk::{Call, Document, Outcome, Result, println};
+use uuid::Uuid;
 
 upcaster_sdk::plugin! {
     name: "rust",
@@ -34,6 +35,10 @@ fn obey(record: &mut Document, call: &mut Call) -> Result<Outcome> {
         "count" => record.set("calls", CALLS.fetch_add(1, Ordering::Relaxed) + 1)?,
         "leak" => _ = black_box(vec![1_u8; 64 << 10].leak()),
         "package" => record.set("slug", heck::AsKebabCase("Hello World").to_string())?,
+        "id" => {
+            let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, call.context()?.key.as_bytes());
+            record.set("id", id.to_string())?;
+        }
         "error" => return Err("asked to fail".into()),
         "crash" => _ = black_box([0; 2][black_box(2)]), // crashes here
         "clock" => _ = black_box(std::time::SystemTime::now()),
