@@ -80,6 +80,7 @@ fn a_mistake_in_the_source_stops_the_build_at_its_line() {
     let folder = workshop.path("");
     for (source, expected) in [
         ("const a: number = '';", "plugin.ts(2,7): error TS2322"),
+        ("// @ts-ignore\nimport 'node:fs';", "none of Node's modules"),
         ("Date.now();", "plugin.ts:2: now() reads the clock"),
     ] {
         fs::write(

@@ -46,8 +46,7 @@ async function bundle() {
     sourcemap: "external",
     sourcesContent: false,
     plugins: [unicodeProperties],
-    logLevel: "error",
-    color: false,
+    logLevel: "silent",
   });
   const text = (end) => outputFiles.find((file) => file.path.endsWith(end)).text;
   return { code: text(".js"), map: new SourceMap(JSON.parse(text(".map"))) };
@@ -60,7 +59,7 @@ function places(code, map) {
     for (const { index: column } of text.matchAll(/\w+|\S/g)) {
       const { originalSource: file, originalLine } = map.findEntry(line, column);
       const isAuthors = file && !/^sdk\/|(^|\/)node_modules\//.test(file);
-      const source = isAuthors ? `${file}:${originalLine + 1}` : "";
+      const source = isAuthors ? `${decodeURIComponent(file)}:${originalLine + 1}` : "";
       if (source !== found.at(-1)?.[2]) found.push([line + 2, column + 1, source]);
     }
   });
@@ -85,10 +84,20 @@ function uncappedEngine() {
   return file;
 }
 
-// esbuild has printed its own errors.
-const { code, map } = await bundle().catch((error) => {
-  if (!error.errors) console.error(error.message);
+function fail(text) {
+  // Unlike the console, this has finished before the process ends.
+  writeFileSync(process.stderr.fd, `${text}\n`);
   process.exit(1);
+}
+
+const { code, map } = await bundle().catch(({ errors, message }) => {
+  // esbuild would suggest bundling for Node.
+  for (const note of errors?.flatMap((error) => error.notes) ?? []) {
+    if (note.text.includes("built into node")) {
+      note.text = "A step has none of Node's modules; use a package that works in a browser.";
+    }
+  }
+  fail(errors ? esbuild.formatMessagesSync(errors, { kind: "error" }).join("") : message);
 });
 const table = JSON.stringify(places(code, map));
 writeFileSync(join(scratch, BUNDLE), `const UPCASTER_PLACES = ${table};\n${code}`);
@@ -101,6 +110,6 @@ const made = spawnSync(
 );
 if (made.status !== 0) {
   // If the plugin threw as it loaded, the SDK has said where, and jco knows only the bundle.
-  console.error(made.stdout || made.stderr || `jco stopped: ${made.error ?? made.signal}`);
-  process.exit(1);
+  const fromSdk = made.stdout?.replace("(jco componentizeCommand)", "").trim();
+  fail(fromSdk || made.stderr || `jco stopped: ${made.error ?? made.signal}`);
 }
