@@ -36,7 +36,7 @@ fn a_leak_of_64_kib_a_record_survives_100_000_records() {
 #[test]
 fn what_python_loads_late_is_there() {
     let cases = [
-        ("result = imports_late()", json!("1/2 slugify.__main__")),
+        ("result = imports_late()", json!("1/2 slugify.__main__ a")),
         ("result = READ_EARLY", json!("python-slugify==8.0.4\n")),
         (
             "result = ['é'.encode(c).hex() for c in ('cp1252', 'utf-16-be', 'idna', 'gbk')]",
@@ -62,7 +62,7 @@ fn what_python_loads_late_is_there() {
             json!([true]),
         ),
         // With any other hash seed this has one chance in 40,320.
-        ("result = ''.join(set('abcdefgh'))", json!("acbedgfh")),
+        ("result = ''.join(set('abcdefgh'))", json!("hcbagfed")),
     ];
     let results = evaluate(cases.iter().map(|case| case.0));
     assert_eq!(results, cases.map(|case| Ok(case.1)));

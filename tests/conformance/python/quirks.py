@@ -23,7 +23,10 @@ def echo(old: bytes) -> Any:
 
 def imports_late() -> str:
     from fractions import Fraction
+    from xml.dom.minidom import parseString
 
     import slugify.__main__
 
-    return f"{Fraction(2, 4)} {slugify.__main__.__name__}"
+    return (
+        f"{Fraction(2, 4)} {slugify.__main__.__name__} {parseString('<a/>').childNodes[0].nodeName}"
+    )

@@ -9,7 +9,8 @@
   (import "env" "PyModuleDef_Init" (func $module (param i32) (result i32)))
 
   ;; Sets of strings get the same order in every build, and no folder gets a `__pycache__`.
-  (data (global.get $base) "PYTHONHASHSEED=0\00PYTHONDONTWRITEBYTECODE=1\00PYTHONUTF8=1\00")
+  ;; With a seed of 0 the XML parser would ask the system for one, and trap.
+  (data (global.get $base) "PYTHONHASHSEED=1\00PYTHONDONTWRITEBYTECODE=1\00PYTHONUTF8=1\00")
 
   ;; Runs before the interpreter starts, while the stack is empty.
   (func (export "__wasm_call_ctors")

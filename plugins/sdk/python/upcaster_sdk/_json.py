@@ -12,6 +12,7 @@ _DEEPEST = 512
 _BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[{]}")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+_NEGATIVE_ZERO = re.compile(r"-0(?![0-9.eE])")
 
 
 class NotJson(ValueError):
@@ -87,7 +88,7 @@ def loads(data: bytes) -> Any:
         raise NotJson(f"the record is nested more than {_DEEPEST} deep")
     try:
         text = data.decode()
-        return _decode_zeros(text) if "-0" in text else _decode(text)
+        return _decode_zeros(text) if _NEGATIVE_ZERO.search(text) else _decode(text)
     except ValueError as error:
         raise NotJson(f"the record is not JSON: {error}") from None
 

@@ -1,7 +1,6 @@
 """The component's entry. The build imports this, and keeps the interpreter as that leaves it."""
 
 import gc
-import importlib
 import io
 import os
 import sys
@@ -70,7 +69,7 @@ class Migrations:
 
 
 def _import_plugin() -> Plugin:
-    members = vars(importlib.import_module("plugin")).values()
+    members = vars(__import__("plugin")).values()
     found = {member for member in members if isinstance(member, Plugin)}
     if len(found) != 1:
         raise LookupError(
@@ -83,7 +82,7 @@ def _warm_up() -> None:
     """Has the interpreter specialise the path of a call, which it could not keep from a record."""
     _steps[0], _steps[1] = Step(lambda _: None, True, False), Step(lambda *_: None, True, True)
     for turn in range(200):
-        Migrations().migrate(turn % 2, b'{"a": [1, 0.5, "b", null], "c": "-0"}', "")
+        Migrations().migrate(turn % 2, b'{"a": [1, 0.5, "b", null], "c": "2000-01"}', "")
         Migrations().migrate(turn % 2, b'{"a": {"b": 0.25}}', "")
     _steps.clear()
 
@@ -94,9 +93,10 @@ sys.stdin = io.StringIO()
 os.chdir(places.SOURCE)
 _warm_up()
 purity.guard()
+_own_modules = set(sys.modules)
 try:
     _plugin = _import_plugin()
-    preload()
+    preload(_own_modules)
     _manifest = _plugin.manifest()
 except BaseException as error:
     with open(places.REPORT, "wb") as report:
@@ -104,7 +104,7 @@ except BaseException as error:
     raise
 _steps.update(_plugin._steps)
 # The build supplies this module, which has deep recursion raise an error before it can trap.
-importlib.import_module("_interpreter")
+__import__("_interpreter")
 purity.seal()
 gc.collect()
 gc.freeze()

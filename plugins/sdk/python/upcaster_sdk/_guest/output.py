@@ -45,7 +45,7 @@ def cause(error: BaseException) -> str:
         text = f"{type(error).__name__}: {error}".removesuffix(": ")
     except Exception:
         text = type(error).__name__
-    if isinstance(error, ModuleNotFoundError):
+    if isinstance(error, ImportError):
         text += "; import it at the top of plugin.py, so that it is built in"
     place = ""
     for frame, number in traceback.walk_tb(error.__traceback__):

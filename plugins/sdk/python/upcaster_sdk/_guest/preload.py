@@ -7,6 +7,7 @@ import importlib
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -24,11 +25,12 @@ _PATTERN_USES = {"sub": 3, "subn": 3, "compile": 1} | dict.fromkeys(
 )
 
 
-def preload() -> None:
+def preload(own: set[str]) -> None:
+    """`own` names the modules that were loaded before the plugin."""
     codecs = [name.removesuffix(".py") for name in sorted(os.listdir(encodings.__path__[0]))]
     for name in (*_IMPORTED_LATE, *(f"encodings.{name}" for name in codecs if name[0] != "_")):
         _attempt(name)
-    seen: set[str] = set()
+    seen = own | {name for name in sys.modules if name.startswith("encodings.")}
     while names := sorted(sys.modules.keys() - seen):
         seen.update(names)
         for module in (sys.modules.get(name) for name in names):
@@ -38,25 +40,32 @@ def preload() -> None:
 
 def _preload_for(module: ModuleType) -> None:
     path = vars(module).get("__file__") or ""
-    if not path.endswith(".py") or not (
-        places.is_authors(path) or path.startswith(places.PACKAGES)
-    ):
+    # The standard library's functions also import debuggers and tests, so each of its packages
+    # gets only its own parts.
+    is_standard = not path.startswith((places.SOURCE, places.PACKAGES))
+    has_source = path.endswith(".py") and os.path.isfile(path)
+    if not has_source or (is_standard and not module.__package__):
         return
+    within = module.__name__.split(".")[0] if is_standard else ""
     for node in _within_functions(ast.parse(Path(path).read_bytes())):
         match node:
             case ast.Import(names):
                 for alias in names:
-                    _attempt(alias.name)
-            case ast.ImportFrom(name, names, level):
+                    if alias.name.startswith(within):
+                        _attempt(alias.name)
+            case ast.ImportFrom(name, names, level) if level or str(name).startswith(within):
                 with contextlib.suppress(Exception, SystemExit):
                     members = [alias.name for alias in names]
                     __import__(name or "", vars(module), None, members, level)
-            # `re` caches what it compiles, but no cache outlasts a record.
+            # These two cache what they compile, but no cache outlasts a record.
             case ast.Call(
                 ast.Attribute(ast.Name("re"), use), [ast.Constant(str(pattern)), *rest]
             ) if _PATTERN_USES.get(use) == 1 + len(rest):
                 with contextlib.suppress(re.error):
                     re.compile(pattern)
+            case ast.Call(ast.Attribute(_, "strptime"), [_, ast.Constant(str(form))]):
+                with contextlib.suppress(ValueError, re.error):
+                    time.strptime("", form)
 
 
 def _within_functions(tree: ast.AST) -> Iterator[ast.AST]:
