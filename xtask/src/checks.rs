@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::toolchain::{self, TARGET, Tool, root, with_tools};
-use crate::{cargo, plugins, run};
+use crate::{cargo, plugins, run, sdk_lints};
 
 const PLUGINS: &str = "--manifest-path plugins/Cargo.toml";
 const PLUGINS_TARGET_DIR: &str = "--target-dir target/wasm";
@@ -44,6 +44,7 @@ pub fn bench(parts: &[String]) -> Result<()> {
 pub fn lint() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;
     run(&mut cargo(&format!("fmt --all --check {PLUGINS}")))?;
+    sdk_lints::check()?;
     for scope in [
         "--workspace --all-targets",
         "--lib --no-default-features",

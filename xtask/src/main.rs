@@ -3,6 +3,7 @@
 mod checks;
 mod demo;
 mod plugins;
+mod sdk_lints;
 mod toolchain;
 
 use std::process::Command;
@@ -14,7 +15,7 @@ use crate::toolchain::root;
 const USAGE: &str = "usage: cargo xtask TASK
   demo             migrate a generated save file through the player plugin
   test [ARGS]      run every test; ARGS go to `cargo test`
-  lint             check formatting, clippy and the API documentation
+  lint             check formatting, lints and types in every language
   faults           inject every fault, not a sample
   bench [PART...]  run the benchmarks
   plugins          build the example plugins into target/plugins";

@@ -1,14 +1,14 @@
-//! Finds or installs a Rust toolchain that can compile to WebAssembly.
+//! Finds or installs what the tasks need: Rust for WebAssembly, and other programs.
 
 use std::env;
 use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 pub const TARGET: &str = "wasm32-unknown-unknown";
 
@@ -121,31 +121,37 @@ pub struct Tool {
 /// Has a command find these tools, installing under `target/tools` those that the machine lacks.
 pub fn with_tools<'c>(command: &'c mut Command, tools: &[Tool]) -> Result<&'c mut Command> {
     let mut folders = Vec::new();
-    for Tool {
-        program,
-        version,
-        package,
-    } in tools
-    {
-        let works = |program: &Path| {
-            let output = Command::new(program).arg("--version").output();
-            output.is_ok_and(|output| String::from_utf8_lossy(&output.stdout).contains(version))
-        };
-        let prefix = root().join("target/tools").join(package.replace('=', "-"));
-        if !works(program.as_ref()) {
-            if !works(&conda_bin(&prefix).join(program))
-                && !create_with_micromamba(&prefix, &[package])
-            {
-                bail!("{package} is needed: install it, or put micromamba on PATH");
-            }
+    for tool in tools {
+        let found = Command::new(tool.program).arg("--version").output();
+        if !found.is_ok_and(|found| String::from_utf8_lossy(&found.stdout).contains(tool.version)) {
+            let prefix = conda_prefix(&tool.package.replace('=', "-"), &[tool.package])?;
             folders.push(conda_bin(&prefix));
         }
     }
-    let path = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths(folders.into_iter().chain(env::split_paths(&path)))?;
     Ok(command
-        .env("PATH", path)
+        .env("PATH", path_with(folders)?)
         .env("UPCASTER_TOOLS_DIR", root().join("target/tools")))
+}
+
+/// A folder under `target/tools` that holds these packages of conda-forge.
+pub fn conda_prefix(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let prefix = root().join("target/tools").join(name);
+    let (receipt, wanted) = (prefix.join("packages.txt"), packages.join(" "));
+    if !fs::read_to_string(&receipt).is_ok_and(|installed| installed == wanted) {
+        ensure!(
+            create_with_micromamba(&prefix, packages),
+            "cannot install {wanted} from conda-forge: put micromamba on PATH"
+        );
+        fs::write(receipt, wanted)?;
+    }
+    Ok(prefix)
+}
+
+/// `PATH`, with these folders first.
+pub fn path_with(folders: impl IntoIterator<Item = PathBuf>) -> Result<OsString> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::join_paths(folders.into_iter().chain(env::split_paths(&path)))
+        .context("the repository's path cannot go on PATH")
 }
 
 fn conda_bin(prefix: &Path) -> PathBuf {
@@ -153,13 +159,10 @@ fn conda_bin(prefix: &Path) -> PathBuf {
 }
 
 fn cargo_in(bin: &Path) -> Result<Command> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths([bin.to_owned()].into_iter().chain(env::split_paths(&path)))
-        .with_context(|| format!("cannot put {} on PATH", bin.display()))?;
     let mut cargo = Command::new(bin.join("cargo"));
     for variable in OUTER_TOOLCHAIN {
         cargo.env_remove(variable);
     }
-    cargo.env("PATH", path);
+    cargo.env("PATH", path_with([bin.to_owned()])?);
     Ok(cargo)
 }
