@@ -85,10 +85,10 @@ pub fn not_a_function(kind: &str) -> Result<Outcome<Vec<u8>>> {
 /// [`Outcome`].
 ///
 /// A step needs `from` and `to`; a lower `to` makes it a down step. It may have `domain`,
-/// `summary`, `notes`, `risks`, `remedy`, `drops`, `context`, `zero_check`, `file`, `requires_stitcher`, `ignores_nested`,
-/// the JSON Schemas
-/// `old_schema` and `new_schema`, and `examples`, a list of `{ old: JSON, new: JSON }` or
-/// `{ old_hex: "..", new_hex: ".." }`. A value of more than one token goes in parentheses.
+/// `summary`, `notes`, `risks`, `remedy`, `drops`, `context`, `zero_check`, `file`,
+/// `requires_stitcher`, `ignores_nested`, the JSON Schemas `old_schema` and `new_schema`, and
+/// `examples`, a list of `{ old: JSON, new: JSON }` or `{ old_hex: "..", new_hex: ".." }`. A value
+/// of more than one token goes in parentheses.
 #[macro_export]
 macro_rules! plugin {
     (
