@@ -234,6 +234,16 @@ pub(crate) enum State {
     Failed,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Met {
+    #[default]
+    Nothing,
+    /// A record that the step is for.
+    File,
+    /// Something in one that it changed, or that was changed already.
+    Work,
+}
+
 /// What became of a run of a batch's records, from `first` on.
 #[derive(Default)]
 pub(crate) struct Outcomes {
@@ -246,8 +256,8 @@ pub(crate) struct Outcomes {
     pub printed: Vec<(usize, Printed)>,
     /// The steps whose idempotency check held, with the record's place.
     pub skips: Vec<(usize, StepId)>,
-    /// The steps that are for only some files, and met one.
-    pub matched: Vec<StepId>,
+    /// What steps have met, for those where meeting nothing is worth reporting.
+    pub matched: Vec<(StepId, Met)>,
     /// The size of `bodies` when it last held nothing stale.
     compacted: usize,
     /// The highest generation in each record, for a store that keeps claims.
@@ -268,6 +278,13 @@ impl Outcomes {
         self.skips.clear();
         self.matched.clear();
         self.compacted = 0;
+    }
+
+    #[inline]
+    pub fn note(&mut self, step: StepId, met: Met) {
+        if self.matched.last() != Some(&(step, met)) {
+            self.matched.push((step, met));
+        }
     }
 
     /// The index in the batch after the last of these records.

@@ -85,8 +85,24 @@ impl Course {
     /// `domains` are the store's own, in the order that they go up.
     pub fn new(registry: &Registry, domains: &[&str], reach: Reach, aim: &Aim) -> Result<Self> {
         let is_own = |name: &str| reach != Reach::All && domains.contains(&name);
-        let route = |name: &str| route(registry.domain(name)?, is_own(name), aim);
-        let routes = names(registry, domains, reach)?.into_iter().map(route);
+        let names = names(registry, domains, reach)?;
+        let knows = |name: &str, version| {
+            (registry.domains.get(name)).is_some_and(|domain| domain.versions().contains(version))
+        };
+        // A generation of a nested domain is one of the counter that they all share.
+        let is_anothers = |name: &str| {
+            (aim.target(None)).is_some_and(|bare| {
+                !knows(name, bare) && names.iter().any(|other| knows(other, bare))
+            })
+        };
+        let route = |name: &&str| {
+            route(
+                registry.domain(name)?,
+                is_own(name) && !is_anothers(name),
+                aim,
+            )
+        };
+        let routes = names.iter().map(route);
         let routes = routes.collect::<Result<Vec<_>>>()?;
         let place = |name: &&str| routes.iter().position(|route| route.domain.name == *name);
         let mut own: Vec<_> = domains

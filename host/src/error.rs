@@ -21,6 +21,8 @@ pub struct Error(Box<Inner>);
 struct Inner {
     kind: ErrorKind,
     store: Option<String>,
+    /// The first record that it is about.
+    place: Option<String>,
 }
 
 /// The kinds of [`Error`]. After every kind but `PartlyDone` and `LeftBehind`, no record has changed.
@@ -186,8 +188,20 @@ impl Error {
         self
     }
 
+    pub(crate) fn at(mut self, place: Option<&String>) -> Self {
+        self.0.place = place.cloned();
+        self
+    }
+
     /// The message without the store's name. Unlike `Display`, it is not escaped for a terminal.
     pub fn message(&self) -> String {
+        match &self.0.place {
+            Some(place) => format!("{place}: {}", self.cause()),
+            None => self.cause(),
+        }
+    }
+
+    fn cause(&self) -> String {
         let store = self.store().unwrap_or("STORE");
         match self.kind() {
             ErrorKind::Usage(message)
@@ -309,7 +323,11 @@ fn with_last_line(problem: &str, output: &str) -> String {
 
 impl From<ErrorKind> for Error {
     fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(Inner { kind, store: None }))
+        Self(Box::new(Inner {
+            kind,
+            store: None,
+            place: None,
+        }))
     }
 }
 

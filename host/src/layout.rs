@@ -213,13 +213,16 @@ pub struct Conversion {
     size: usize,
     defaults: Vec<(usize, Vec<u8>)>,
     moves: Vec<(Range<usize>, Range<usize>, Operation)>,
-    /// One for each field that is removed.
-    pub losses: Vec<String>,
+    /// Bytes that no old field names, and that have no place in the new layout.
+    homeless: Vec<Range<usize>>,
+    /// One for each field that is removed, and then one for those bytes.
+    losses: Vec<String>,
     pub is_identity: bool,
 }
 
 impl Conversion {
-    pub fn apply(&self, old: &[u8], new: &mut Vec<u8>) {
+    /// Returns what is lost.
+    pub fn apply(&self, old: &[u8], new: &mut Vec<u8>) -> &[String] {
         new.clear();
         new.resize(self.size, 0);
         for (offset, bytes) in &self.defaults {
@@ -237,6 +240,50 @@ impl Conversion {
             }
             to[..from.len()].copy_from_slice(from);
         }
+        let is_blank = |span: &Range<usize>| old[span.clone()].iter().all(|byte| *byte == 0);
+        &self.losses[..self.losses.len() - usize::from(self.homeless.iter().all(is_blank))]
+    }
+
+    /// Whether these bytes come out where and as they went in.
+    pub fn keeps(&self, span: Range<usize>) -> bool {
+        let stays =
+            |at: usize| (self.moves.iter()).any(|(from, to, _)| from == to && from.contains(&at));
+        span.into_iter().all(stays)
+    }
+
+    /// Bytes that no field names, such as a file's magic number, stay where both layouts have room.
+    fn keep_unnamed(&mut self, old: &Layout, new: &Layout) {
+        let (room, mut first) = (new.gaps(), 0);
+        for mut gap in old.gaps() {
+            first += room[first..].partition_point(|free| free.end <= gap.start);
+            let end = gap.end;
+            for free in room[first..].iter().take_while(|free| free.start < end) {
+                let both = gap.start.max(free.start)..gap.end.min(free.end);
+                self.homeless.push(gap.start..both.start);
+                gap.start = both.end;
+                self.moves.push((both.clone(), both, Operation::Copy));
+            }
+            self.homeless.push(gap);
+        }
+        self.homeless.retain(|span| !span.is_empty());
+        (self.losses).push(
+            "bytes that no field names were not zero, and have no place in the new layout".into(),
+        );
+    }
+}
+
+impl Layout {
+    /// The runs of bytes that no field names, in order.
+    fn gaps(&self) -> Vec<Range<usize>> {
+        let mut spans: Vec<_> = self.fields.iter().map(Field::span).collect();
+        spans.sort_by_key(|span| span.start);
+        let starts = [0].into_iter().chain(spans.iter().map(|span| span.end));
+        let ends = spans.iter().map(|span| span.start).chain([self.size]);
+        (starts
+            .zip(ends)
+            .map(|(start, end)| start..end)
+            .filter(|gap| !gap.is_empty()))
+        .collect()
     }
 }
 
@@ -247,6 +294,7 @@ pub fn compare(old: &Layout, new: &Layout) -> (Vec<FieldChange>, Option<Conversi
         size: new.size,
         defaults: Vec::new(),
         moves: Vec::new(),
+        homeless: Vec::new(),
         losses: Vec::new(),
         is_identity: old.size == new.size,
     };
@@ -300,6 +348,7 @@ pub fn compare(old: &Layout, new: &Layout) -> (Vec<FieldChange>, Option<Conversi
             .push(format!("the field `{}` was removed", field.name));
         note(field, Compatible, "removed".into());
     }
+    conversion.keep_unnamed(old, new);
     conversion.is_identity &= class(&changes) == Identical;
     let conversion = (class(&changes) != Breaking).then_some(conversion);
     (changes, conversion)

@@ -84,7 +84,7 @@ pub use crate::progress::Progress;
 pub use crate::project::{Project, Request};
 pub use crate::report::{
     Conflicts, Counts, Failure, FailureKind, Loss, LossCount, Printed, Report, RolledBack, Sample,
-    StepReport, StoreReport, Suspect,
+    Shortfall, StepReport, StoreReport, Suspect,
 };
 pub use crate::run::retention::Pruned;
 pub use crate::run::{Job, Mode};

@@ -196,6 +196,20 @@ impl Signature {
     }
 }
 
+pub fn mode(file: &cap_std::fs::Metadata) -> u32 {
+    MetadataExt::mode(file) & 0o7777
+}
+
+/// Creates a folder unless it is there, with at most these permissions beyond its owner's.
+pub fn create_folder_in(root: &Dir, path: &Path, mode: u32) -> io::Result<()> {
+    root.create_dir_with(
+        path,
+        DirBuilder::new()
+            .recursive(true)
+            .mode(mode | PRIVATE_FOLDER),
+    )
+}
+
 pub fn hard_links(file: &Metadata) -> u64 {
     file.nlink()
 }

@@ -83,8 +83,21 @@ pub struct StepReport {
     pub file: Option<String>,
     /// How often it was skipped, as having been done already.
     pub skipped: u64,
-    /// Whether none of the files that it is for exists.
-    pub unmatched: bool,
+    /// Why else it may have done less than was meant.
+    pub shortfall: Option<Shortfall>,
+}
+
+/// See [`StepReport::shortfall`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Shortfall {
+    /// None of the files that it is for exists.
+    NoFile,
+    /// No record had anything for it to change.
+    NothingFound,
+    /// The stitcher left its `old_pattern` in a file.
+    PatternLeft,
 }
 
 /// A step that has failed, or that may be why a check has.

@@ -22,6 +22,8 @@ pub struct Survey {
     pub due: Extent,
     /// How many values there are of each domain, by its place in the course, and version.
     pub versions: BTreeMap<(usize, Version), u64>,
+    /// Where the first of each is.
+    pub places: BTreeMap<(usize, Version), String>,
     pub unreadable: u64,
 }
 
@@ -90,10 +92,15 @@ fn count(batch: &Batch, versioning: &Versioning, course: &Course) -> Survey {
             survey.due += one;
         }
         for site in sites.drain(..) {
-            *survey
-                .versions
-                .entry((site.route, site.version))
-                .or_default() += 1;
+            let group = (site.route, site.version);
+            let count = survey.versions.entry(group.clone()).or_default();
+            *count += 1;
+            if *count == 1 {
+                let at = if site.path.is_empty() { "" } else { ", at " };
+                survey
+                    .places
+                    .insert(group, format!("{}{at}{}", batch.key(index), site.path));
+            }
         }
     }
     survey
@@ -113,6 +120,9 @@ impl Ends<Survey> for Adder<'_> {
         self.total.all += part.all;
         self.total.due += part.due;
         self.total.unreadable += part.unreadable;
+        for (version, place) in part.places {
+            self.total.places.entry(version).or_insert(place);
+        }
         for (version, count) in part.versions {
             *self.total.versions.entry(version).or_default() += count;
         }

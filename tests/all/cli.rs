@@ -26,7 +26,8 @@ fn check(name: &str) {
     let mut actual = String::new();
     let mut lines = expected.lines().peekable();
     while let Some(line) = lines.next() {
-        if line.starts_with("## ") {
+        // A command's own Markdown has headings too, but no command after them.
+        if line.starts_with("## ") && lines.peek().is_some_and(|next| next.starts_with("$ ")) {
             let gap = if actual.is_empty() { "" } else { "\n" };
             writeln!(actual, "{gap}{line}").unwrap();
         } else if let Some(command) = line.strip_prefix("$ ") {

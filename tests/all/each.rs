@@ -227,6 +227,7 @@ fn a_newer_claim_holds_back_only_its_own_folder() {
         ("future/meta", r#"{"min":7}"#),
         ("old/level", MIXED[0]),
         ("shared/bad", MIXED[1]),
+        ("shared/newer", MIXED[2]),
         ("shared/good", MIXED[0]),
     ]);
     site.configure(&format!(
@@ -236,7 +237,7 @@ fn a_newer_claim_holds_back_only_its_own_folder() {
     (site.run("migrate --yes").exits(4)).says("future/meta says that it needs generation 7");
     assert_eq!(site.read("data/old/level"), MIXED_AFTER[0]);
     let claims = ["future", "old", "shared"].map(|name| site.read(format!("data/{name}/meta")));
-    assert_eq!(claims, [r#"{"min":7}"#, "{\"min\":3}\n", "{\"min\":3}\n"]);
+    assert_eq!(claims, [r#"{"min":7}"#, "{\"min\":3}\n", "{\"min\":9}\n"]);
     site.ok("rollback --yes");
     assert_eq!(site.files("data"), before);
 }

@@ -184,3 +184,34 @@ fn a_plain_data_step_gives_a_file_its_record_size() {
     site.refuses("migrate --from 1 --yes", 3)
         .says("size of a `raw` record at version 1 is unknown");
 }
+
+#[test]
+fn bytes_that_no_field_names_are_kept_or_reported_and_a_header_is_left_alone() {
+    let migrator = |kind: &str, offset: usize| {
+        let layout = |kind, offset| serde_json::json!({ "size": 12, "fields": [{ "name": "h", "type": kind, "offset": offset }] });
+        let layouts = serde_json::json!({ "1": layout("i16", 6), "2": layout(kind, offset) });
+        let manifest =
+            serde_json::json!({ "name": "app", "domains": { "app": { "layouts": layouts } } });
+        (upcaster::Migrator::builder()
+            .plugin_bytes("app", manifest.to_string().into_bytes())
+            .build())
+        .unwrap()
+    };
+    let header = upcaster::Versioning::header(4, "u16le").unwrap();
+    for (old, losses) in [(b"SAVE\x01\x0090\0\0zz", 0), (b"SAVE\x01\x0090x\0zz", 1)] {
+        let new = migrator("i32", 6).upcast("app", &header, old).unwrap();
+        assert_eq!(
+            (&*new, new.losses.len()),
+            (&b"SAVE\x02\x0090\0\0zz"[..], losses)
+        );
+    }
+    let error = migrator("i32", 4)
+        .upcast("app", &header, b"SAVE\x01\x0090\0\0zz")
+        .unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains("do not leave the version alone in bytes 4 to 5"),
+        "{error}"
+    );
+}

@@ -421,3 +421,25 @@ fn a_step_that_says_it_ignores_nested_values_cannot_lose_or_double_one() {
         );
     }
 }
+
+#[test]
+fn a_generation_of_a_nested_domain_is_a_target_for_all() {
+    let site = levels("jsonl = 'data.jsonl'");
+    site.write(
+        "data.jsonl",
+        r#"{"g":4,"v":{"width":1,"prefabs":[{"g":6,"v":{"at":[1,2]}}]}}"#,
+    );
+    site.ok("downgrade --to 3 --yes");
+    assert_eq!(
+        site.read("data.jsonl"),
+        r#"{"g":1,"v":{"prefabs":[{"g":3,"v":{"position":[1,2]}}]}}"#
+    );
+}
+
+#[test]
+fn records_without_a_known_tag_are_not_called_empty() {
+    let site = Site::new("otio", TIMELINES);
+    site.write("data/one", r#"{"schema":"Clip.1"}"#);
+    site.ok("status")
+        .says("1 record with no tag that a plugin knows");
+}

@@ -571,3 +571,99 @@ fn a_store_that_is_left_out_of_a_run_still_counts_for_feasibility() {
     site.refuses("plan spring-boot --to 3.3.0", 3)
         .says("requires flyway >=10.0.0, and not flyway 9.0.0");
 }
+
+#[test]
+fn a_move_takes_all_of_a_folder_with_its_permissions_or_fails() {
+    let settings =
+        format!("{FOLDER}exclude = '**/*.bak'\nversion = {{ file = 'own/v', field = '/v' }}");
+    let with = |from: &str, to: &str, more: &str| {
+        let site = site(&settings, json!([relocate(from, to)]));
+        site.write("data/own/v", r#"{"v":1}"#);
+        ["a/b/x", more]
+            .iter()
+            .for_each(|path| site.write(format!("data/{path}"), "same"));
+        site
+    };
+    for (site, message) in [
+        (with("a/b", "a", "a/b/b/x"), "would land within a/b again"),
+        (with("a", "c", "a/x.bak"), "a/x.bak would stay behind"),
+        (with("own", "c", "y"), "own/v holds the store's `version`"),
+    ] {
+        let before = site.files("data");
+        site.run("migrate --yes").exits(1).says(message);
+        assert_eq!(site.files("data"), before);
+    }
+    let site = with("a", "c", "a/y");
+    fs::set_permissions(site.path("data/a/b"), fs::Permissions::from_mode(0o700)).unwrap();
+    site.ok("migrate --yes");
+    assert_eq!(
+        site.path("data/c/b")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o700
+    );
+}
+
+#[test]
+fn work_that_is_left_undone_is_never_silent() {
+    let mut fooled = rename("old", "new");
+    fooled["parameters"]["idempotency_check"] = json!({ "contains": "new" });
+    let mut typo = rename("odl", "other");
+    typo["parameters"]["file"] = "*.yml".into();
+    let site = site(FOLDER, json!([fooled, typo]));
+    site.write("data/real/base.yml", "");
+    symlink("real/base.yml", site.path("data/app.yml")).unwrap();
+    site.refuses(FROM_1, 3)
+        .says("a step is for app.yml, which is a link");
+    fs::remove_file(site.path("data/app.yml")).unwrap();
+    site.write("data/app.yml", "old: 1 # new soon\n");
+    (site.ok(FROM_1))
+        .says("skipped, though it would have changed the record")
+        .says("config_rename found nothing to change");
+
+    stitched("", VERIFY)
+        .ok(FROM_1)
+        .says("left its `old_pattern`");
+    (stitched("chmod +x src/old.c", VERIFY).run(FROM_1).exits(1))
+        .says("outside its task: src/old.c");
+}
+
+#[test]
+fn a_bump_leaves_no_form_of_its_dependency_behind() {
+    let bump = |dependency| {
+        let parameters = json!({ "dependency": dependency, "version": "9.0.0", "idempotency_check": "checksum" });
+        site(FOLDER, json!([step("dependency_version_bump", parameters)]))
+    };
+    for script in [
+        "dependencySet('g:1.0') { entry 'lib' }",
+        "dependencySet(version: '1.0', group: 'g') {\n entry 'other'\n entry 'lib' }",
+        "implementation \"g:$name:1.0\"",
+    ] {
+        let site = bump("g:lib");
+        site.write("data/build.gradle", script);
+        site.run(FROM_1).exits(1).says("build.gradle").says("line ");
+    }
+    for (dependency, file, text) in [
+        (
+            "g.id",
+            "build.gradle",
+            "plugins { id 'g.id' \\\n version '1.0.0' }",
+        ),
+        (
+            "@s/a",
+            "package.json",
+            r#"{"overrides":{"b":{"@s/a":"1.0.0"},"a":"1.1.1"},"resolutions":{"**/@s/a":"1.0.0"}}"#,
+        ),
+    ] {
+        let site = bump(dependency);
+        site.write(format!("data/{file}"), text);
+        site.ok(FROM_1);
+        assert_eq!(
+            site.read(format!("data/{file}")),
+            text.replace("1.0.0", "9.0.0")
+        );
+    }
+}

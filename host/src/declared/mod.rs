@@ -41,6 +41,12 @@ impl Edit {
         !matches!(self, Self::Bump(_)) || bump::is_build_file(path)
     }
 
+    /// Whether it would change a record but for its check. A patch always would.
+    pub fn has_work(&self, subject: Subject, limit: usize, scratch: &mut Vec<u8>) -> bool {
+        !matches!(self, Self::Patch(_))
+            && self.apply(subject, None, limit, scratch) == Ok(Applied::Changed)
+    }
+
     /// `limit` is the size beyond which a result is of no use.
     pub fn apply(
         &self,

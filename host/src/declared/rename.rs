@@ -259,7 +259,10 @@ impl<'a> Search<'a> {
         }
         let (from, to, line) = (self.from.key, self.to.key, file.line(rival.start()));
         let cause = format!("{from} and {to}, on line {line}, have different values");
-        Err(file.fault(first.start(), cause + "; keep one of them"))
+        Err(file.fault(
+            first.start(),
+            cause + "; keep one of them, or merge them by hand under the new name",
+        ))
     }
 
     /// What already stands where the moving entries would go.

@@ -188,6 +188,8 @@ impl Engine {
     fn hop(&mut self, work: &mut Work, hop: &Hop, places: &[usize]) -> Result<()> {
         let registry = Arc::clone(&self.runners.registry);
         for &step in &hop.steps {
+            (work.task.origin.versioning().into_iter())
+                .try_for_each(|versioning| versioning.admit(registry.step(step)))?;
             work.outcomes.compact_if_wasteful();
             self.gather(work, step, registry.step(step), hop, places);
             self.call(work, &registry, step)?;
@@ -258,8 +260,8 @@ impl Engine {
                 let reply = if step.new_size > Some(limit) {
                     Err(Fault::too_large(Bytes(limit)))
                 } else {
-                    conversion.apply(work.subject(place).body, out);
-                    let (outcome, losses) = (Outcome::Replaced(out), &conversion.losses);
+                    let losses = conversion.apply(work.subject(place).body, out);
+                    let outcome = Outcome::Replaced(out);
                     Ok(Reply { outcome, losses })
                 };
                 work.take_reply(place, step, reply, &mut produced)

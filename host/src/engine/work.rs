@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::sync::LazyLock;
 
 use super::fit::fit;
 use super::{Origin, STEP_OUTPUT_BYTES, Task, check_reply};
-use crate::batch::{Batch, Outcomes, State};
+use crate::batch::{Batch, Met, Outcomes, State};
 use crate::declared::{Applied, Edit, Subject};
 use crate::edit::splice::Splice;
 use crate::limits::Bytes;
@@ -21,6 +22,13 @@ use crate::version::Version;
 
 /// The longest error or loss that is kept whole.
 const MESSAGE_BYTES: usize = 2000;
+
+static SKIPPED_WORK: LazyLock<[String; 1]> = LazyLock::new(|| {
+    [
+        "its `idempotency_check` holds, so it was skipped, though it would have changed the record"
+            .into(),
+    ]
+});
 
 const PRINTED_BYTES: usize = 4000;
 
@@ -51,8 +59,8 @@ impl Work<'_> {
     pub fn picks(&mut self, id: StepId, step: &Step, place: usize) -> bool {
         let is_for =
             self.outcomes.body(self.batch, place).is_some() && step.is_for(&self.key(place));
-        if is_for && self.outcomes.matched.last() != Some(&id) {
-            self.outcomes.matched.push(id);
+        if is_for {
+            self.outcomes.note(id, Met::File);
         }
         is_for
     }
@@ -81,19 +89,23 @@ impl Work<'_> {
         let limit = self.batch.record_limit();
         out.clear();
         let applied = edit.apply(self.subject(place), step.check.as_ref(), limit, out);
+        let mut losses: &[String] = &[];
         let outcome = match applied.map_err(|cause| Fault::new(FailureKind::Error, cause))? {
             Applied::Changed if out.len() > limit => return Err(Fault::too_large(Bytes(limit))),
-            Applied::Changed => Outcome::Replaced(out),
+            Applied::Changed => {
+                self.outcomes.note(id, Met::Work);
+                Outcome::Replaced(out)
+            }
             Applied::Untouched => Outcome::Unchanged,
             Applied::Skipped => {
                 self.outcomes.skips.push((place, id));
+                if edit.has_work(self.subject(place), limit, out) {
+                    losses = &*SKIPPED_WORK;
+                }
                 Outcome::Unchanged
             }
         };
-        Ok(Reply {
-            outcome,
-            losses: &[],
-        })
+        Ok(Reply { outcome, losses })
     }
 
     /// A nested value's key is its record's, a `#`, and its JSON Pointer.

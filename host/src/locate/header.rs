@@ -40,6 +40,10 @@ impl Header {
         self.offset + self.width
     }
 
+    pub fn span(&self) -> std::ops::Range<usize> {
+        self.offset..self.end()
+    }
+
     fn largest(&self) -> u64 {
         u64::MAX >> (64 - 8 * self.width + usize::from(self.signed))
     }

@@ -11,6 +11,7 @@ pub use self::nested::{Nesting, string};
 use crate::course::Course;
 use crate::edit::json::{self, Pointer};
 use crate::error::{Error, Result};
+use crate::manifest::{Action, Step};
 use crate::resolve::Domain;
 use crate::text::shorten;
 use crate::version::Version;
@@ -110,6 +111,24 @@ impl Versioning {
     /// Whether a step gets the whole record, version and all, and it has just one.
     pub(crate) fn is_flat(&self) -> bool {
         matches!(*self.form, Form::Field(_) | Form::Header(_))
+    }
+
+    /// Refuses a derived step that would put a field where the version is then written.
+    pub(crate) fn admit(&self, step: &Step) -> Result<()> {
+        match (&*self.form, &step.action) {
+            (Form::Header(header), Action::Derived(conversion))
+                if !conversion.keeps(header.span()) =>
+            {
+                Err(Error::refused(format!(
+                    "the layouts of the step {} do not leave the version alone in bytes {} to {}; \
+                     correct them, or the store's `header`",
+                    step.label(),
+                    header.span().start,
+                    header.end() - 1
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Appends the record's sites, each after those within it.

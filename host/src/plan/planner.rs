@@ -156,7 +156,13 @@ impl Migrator {
         let mut newer = 0;
         let mut chains: Vec<_> = groups
             .iter()
-            .map(|(route, version, _)| route.chain(version))
+            .map(|&(route, version, _)| {
+                let group = course
+                    .find(&route.domain.name)
+                    .map(|place| (place, version.clone()));
+                (route.chain(version))
+                    .map_err(|error| error.at(group.and_then(|group| found.places.get(&group))))
+            })
             .collect();
         for (chain, (.., count)) in chains.iter_mut().zip(&groups).rev() {
             if let Err(error) = chain

@@ -124,6 +124,7 @@ impl Migrator {
             let step = self.registry.step(id);
             let cannot =
                 |why| Error::refused(format!("it cannot take the step {}: {why}", step.label()));
+            (store.versioning().into_iter()).try_for_each(|versioning| versioning.admit(step))?;
             if let Some(operation) = operation(&self.registry, id, hop, &[]) {
                 if store.versioning().is_some() {
                     return Err(needs_stamp(step));

@@ -320,11 +320,12 @@ impl Each<'_, '_, '_> {
         self.turn.store().commit()
     }
 
-    /// The records after the last that was written belong in the history too.
+    /// The records after the last that was written belong in the history too, and in the claims.
     fn record_final_counts(&mut self) -> Result<()> {
         let attempt = self.turn.attempt.as_ref();
         if attempt.is_some_and(|a| a.batches.is_some() && a.counts != self.tally.counts()) {
             self.lock()?;
+            self.turn.store().settle()?;
             self.stage_and_commit(&[])?;
         }
         Ok(())

@@ -296,11 +296,9 @@ impl Run<'_> {
                 Writer::create(folder.create()?, format!("{stem}.{}", suffix::ORIGINALS))
             });
         let mut tally = Tally::new(&plan.store, &plan.domain, &plan.target, log, dry_run);
-        if turn.store().record_kind() == RecordKind::File {
-            let steps = turn.steps.iter().copied();
-            (steps.filter(|&step| self.migrator.registry.step(step).picks_files()))
-                .for_each(|step| tally.expect_files(step));
-        }
+        let is_folder = turn.store().record_kind() == RecordKind::File;
+        (turn.steps.iter())
+            .for_each(|&id| tally.expect(id, self.migrator.registry.step(id), is_folder));
         Ok((tally, originals.transpose()?))
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::images;
 use super::snapshot::Snapshot;
 use super::tally::Tally;
-use crate::batch::{Batch, Changes, Outcomes};
+use crate::batch::{Batch, Changes, Outcomes, State};
 use crate::engine::{Engine, Origin, Task};
 use crate::error::Result;
 use crate::migrator::Migrator;
@@ -46,12 +46,12 @@ pub(super) fn note_generations(mut changes: Changes, task: Task, keeps_claims: b
             each => each,
         };
         let Changes { batch, outcomes } = &changes;
-        let highest = |place| {
-            (task
-                .course
-                .highest_in(migrated, outcomes.body(batch, place)?))
-            .ok()?
+        // A record that fails stays as it is.
+        let stored = |place| match outcomes.states[place] {
+            State::Failed => Some(batch.body(outcomes.first + place)),
+            _ => outcomes.body(batch, place),
         };
+        let highest = |place| (task.course.highest_in(migrated, stored(place)?)).ok()?;
         changes.outcomes.generations = (0..outcomes.states.len()).map(highest).collect();
     }
     changes

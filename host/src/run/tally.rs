@@ -7,10 +7,13 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::log::Log;
-use crate::batch::{Change, Changes};
+use crate::batch::{Change, Changes, Met};
 use crate::error::Result;
+use crate::manifest::{Action, Step};
 use crate::registry::Registry;
-use crate::report::{Counts, FailureKind, Loss, LossCount, SHOWN, Sample, StepReport, StoreReport};
+use crate::report::{
+    Counts, FailureKind, Loss, LossCount, SHOWN, Sample, Shortfall, StepReport, StoreReport,
+};
 use crate::resolve::StepId;
 use crate::store::Performed;
 use crate::text::{hex, side_by_side};
@@ -29,8 +32,9 @@ pub struct Tally {
     report: StoreReport,
     log: Log,
     losses: BTreeMap<Loss, u64>,
-    /// For some steps: how often they were skipped, and whether they have yet to meet a file.
-    steps: BTreeMap<StepId, (u64, bool)>,
+    /// For some steps: how often they were skipped, and why else they may have done too little.
+    steps: BTreeMap<StepId, (u64, Option<Shortfall>)>,
+    edits: Vec<StepId>,
     timeouts: u32,
     repeated: u64,
     sampling: bool,
@@ -58,6 +62,7 @@ impl Tally {
             log,
             losses: BTreeMap::new(),
             steps: BTreeMap::new(),
+            edits: Vec::new(),
             timeouts: 0,
             repeated: 0,
             sampling,
@@ -86,15 +91,27 @@ impl Tally {
         (counts.changed, counts.unchanged, counts.skipped) = (0, 0, 0);
     }
 
-    /// For a step that is for only some files, so that it is reported if it meets none.
-    pub fn expect_files(&mut self, step: StepId) {
-        self.steps.insert(step, (0, true));
+    /// So that the step is reported if it meets no file that it is for, or nothing to edit.
+    pub fn expect(&mut self, id: StepId, step: &Step, is_folder: bool) {
+        let is_edit = matches!(step.action, Action::Edit(_));
+        let no_file = (is_folder && step.picks_files()).then_some(Shortfall::NoFile);
+        self.steps.insert(
+            id,
+            (0, no_file.or(is_edit.then_some(Shortfall::NothingFound))),
+        );
+        self.edits.extend(is_edit.then_some(id));
     }
 
     pub fn add_operation(&mut self, step: StepId, performed: Performed) {
-        let skipped = u64::from(performed == Performed::Skipped);
-        self.steps
-            .insert(step, (skipped, performed == Performed::Unmatched));
+        let shortfall = match performed {
+            Performed::Unmatched => Some(Shortfall::NoFile),
+            Performed::Unfinished => Some(Shortfall::PatternLeft),
+            Performed::Done | Performed::Skipped => None,
+        };
+        (self.steps).insert(
+            step,
+            (u64::from(performed == Performed::Skipped), shortfall),
+        );
     }
 
     pub fn add(&mut self, changes: &Changes) -> Result<ControlFlow<()>> {
@@ -108,7 +125,12 @@ impl Tally {
     pub fn add_without_samples(&mut self, changes: &Changes) -> Result<()> {
         let outcomes = &changes.outcomes;
         (outcomes.skips.iter()).for_each(|(_, step)| self.steps.entry(*step).or_default().0 += 1);
-        (outcomes.matched.iter()).for_each(|step| self.steps.entry(*step).or_default().1 = false);
+        for (step, met) in &outcomes.matched {
+            let shortfall = &mut self.steps.entry(*step).or_default().1;
+            let is_edit = self.edits.contains(step);
+            *shortfall =
+                shortfall.and((*met == Met::File && is_edit).then_some(Shortfall::NothingFound));
+        }
         self.report.counts.add(changes);
         for (place, failure) in &outcomes.failures {
             let body = changes.record(*place).body;
@@ -174,12 +196,12 @@ impl Tally {
         let notable = self
             .steps
             .iter()
-            .filter(|(_, (skipped, unmatched))| *skipped > 0 || *unmatched);
-        let notable = notable.map(|(&id, &(skipped, unmatched))| StepReport {
+            .filter(|(_, (skipped, shortfall))| *skipped > 0 || shortfall.is_some());
+        let notable = notable.map(|(&id, &(skipped, shortfall))| StepReport {
             step: registry.step(id).label(),
             file: registry.step(id).file().map(str::to_owned),
             skipped,
-            unmatched,
+            shortfall: shortfall.filter(|_| skipped == 0),
         });
         self.report.steps = notable.collect();
         self.report.counts = self.counts();

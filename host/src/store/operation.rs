@@ -42,4 +42,6 @@ pub enum Performed {
     Skipped,
     /// None of the files that it is for exists.
     Unmatched,
+    /// The stitcher has run, and left some of what it was to replace.
+    Unfinished,
 }

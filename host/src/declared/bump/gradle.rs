@@ -129,6 +129,7 @@ impl<'a> Script<'a> {
             false => Ok(None),
         };
         match *self.from(at) {
+            [Word("dependencySet"), ..] => self.check_set(at).map(|()| None),
             [Word("id"), Text(id), ..] => plugin(id, at + 2),
             [Word("id"), Mark(b'('), Text(id), ..] => plugin(id, at + 3),
             [Word("plugin"), Mark(b'('), _, Mark(b','), Text(id), ..] => plugin(id, at + 5),
@@ -230,7 +231,7 @@ impl<'a> Script<'a> {
         };
         let group = self.literal(group_at).unwrap_or("$group");
         let Some(name) = value("name").and_then(|at| self.literal(at)) else {
-            return self.check_set(group, end).map(|()| None);
+            return Ok(None);
         };
         if !self.is_artifact(group, name, group_at)? {
             return Ok(None);
@@ -240,22 +241,30 @@ impl<'a> Script<'a> {
         Ok(span.map(|span| Site::new(span, Some(group))))
     }
 
-    /// Fails if the dependency is an entry of `dependencySet(group: ...) { entry "name" }`.
-    fn check_set(&self, group: &str, end: usize) -> Result<(), Fault> {
-        let [Mark(b')'), Mark(b'{'), Mark(b'\n'), Word("entry"), ..] = self.from(end) else {
-            return Ok(());
-        };
-        let block = self.from(end).iter().take_while(|t| **t != Mark(b'}'));
-        for (at, token) in (end..).zip(block) {
-            if let Text(name) = token
-                && self.is_artifact(group, name, at)?
-            {
+    /// Fails if the dependency is an entry of the `dependencySet(...) { entry "name" }` at `at`.
+    fn check_set(&self, at: usize) -> Result<(), Fault> {
+        let set = self
+            .from(at)
+            .iter()
+            .take_while(|token| **token != Mark(b'}'));
+        let mut texts = (at..).zip(set).filter_map(|(at, token)| match token {
+            Text(text) => Some((at, *text)),
+            _ => None,
+        });
+        let group = texts
+            .clone()
+            .find(|(at, _)| !self.tokens[..*at].ends_with(&[Word("version"), Mark(b':')]));
+        let group = group
+            .and_then(|(_, text)| text.split(':').next())
+            .unwrap_or("$group");
+        texts.try_for_each(|(at, name)| match self.is_artifact(group, name, at)? {
+            true => {
                 let cause = format!(
                     "`{name}` takes its version from a `dependencySet`; declare it by itself"
                 );
-                return Err(Fault::new(self.offsets[at], cause));
+                Err(Fault::new(self.offsets[at], cause))
             }
-        }
-        Ok(())
+            false => Ok(()),
+        })
     }
 }

@@ -74,12 +74,15 @@ impl Dependency {
         if (wanted_group, self.name.as_str()) == (group, name) {
             return Ok(true);
         }
-        // A name that is all variable could be anything, and would stop every bump.
+        // A name that is all variable, in any group, could be anything and would stop every bump.
         let may_be = |written: &str, wanted: &str| match written.split_once('$') {
             Some((start, _)) => wanted.starts_with(start),
             None => written == wanted,
         };
-        if may_be(group, wanted_group) && may_be(name, &self.name) && !name.starts_with('$') {
+        if may_be(group, wanted_group)
+            && may_be(name, &self.name)
+            && (!name.starts_with('$') || self.group.as_deref() == Some(group))
+        {
             let cause = format!("cannot tell whether `{group}:{name}` is `{self}`; write it out");
             return Err(Fault::new(at, cause));
         }

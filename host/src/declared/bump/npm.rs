@@ -23,7 +23,12 @@ pub fn sites(text: &str, dependency: &Dependency) -> Result<Vec<Site>, Fault> {
         let Some(section) = section.filter(|section| section.kind() == Kind::Object) else {
             continue;
         };
-        for (name, value) in section.members().map_err(syntax)? {
+        let mut members: Vec<_> = section.members().map_err(syntax)?.collect();
+        while let Some((path, value)) = members.pop() {
+            let name = last_package(&path);
+            if value.kind() == Kind::Object {
+                members.extend(value.members().map_err(syntax)?);
+            }
             // An override with children gives its own version as ".".
             let value = value.find(".").map_err(syntax)?.unwrap_or(value);
             if value.kind() != Kind::String {
@@ -33,7 +38,7 @@ pub fn sites(text: &str, dependency: &Dependency) -> Result<Vec<Site>, Fault> {
             let aliased = spec.strip_prefix("npm:").and_then(|to| to.rsplit_once('@'));
             let is_alias = aliased.is_some_and(|(name, _)| dependency.is_package(name));
             // An override of `$name` follows the dependency by itself.
-            if !is_alias && !dependency.is_package(&name) || spec.starts_with('$') {
+            if !is_alias && !dependency.is_package(name) || spec.starts_with('$') {
                 continue;
             }
             if spec.contains([':', '/']) {
@@ -47,4 +52,16 @@ pub fn sites(text: &str, dependency: &Dependency) -> Result<Vec<Site>, Fault> {
         }
     }
     Ok(sites)
+}
+
+/// The package that an override is of, as in `**/@scope/name` and `parent>name`.
+fn last_package(path: &str) -> &str {
+    let path = path.rsplit('>').next().unwrap_or(path);
+    let parent = path.rsplit_once('/').map(|(parent, _)| parent);
+    let scope = parent.map(|parent| parent.rfind('/').map_or(0, |slash| slash + 1));
+    match (parent, scope) {
+        (_, Some(scope)) if path[scope..].starts_with('@') => &path[scope..],
+        (Some(parent), _) => &path[parent.len() + 1..],
+        _ => path,
+    }
 }

@@ -78,6 +78,10 @@ impl<'a> Lexer<'a> {
                     self.comment()?;
                     continue;
                 }
+                [b'\\', b'\n', ..] | [b'\\', b'\r', b'\n', ..] => {
+                    self.at = self.line_end() + 1;
+                    continue;
+                }
                 [byte, ..]
                     if b" \t\r\\".contains(byte) || *byte == b'\n' && follows(b"\n,(:=+") =>
                 {

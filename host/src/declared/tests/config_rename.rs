@@ -266,7 +266,8 @@ fn both_keys_must_agree_even_where_the_check_holds() {
         ("properties", "#\na.b=\\\t1\na.c=\\t7\n", "#\na.c=\\t1\n"),
         ("xml", "<a>\n<b>1</b>\n<c>7</c></a>", "<a>\n<c>1</c></a>"),
     ] {
-        let message = "line 2: `a.b` and `a.c`, on line 3, have different values; keep one of them";
+        let message = "line 2: `a.b` and `a.c`, on line 3, have different values; keep one of \
+                       them, or merge them by hand under the new name";
         assert_eq!(step.text(extension, check, old), Err(message.into()));
         let agreeing = old.replace('7', "1");
         assert_eq!(

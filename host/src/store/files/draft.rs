@@ -12,6 +12,7 @@ use super::staging::{Staging, open_to_replace};
 use crate::declared::changeset::changeset;
 use crate::error::{Cannot, Error, Result};
 use crate::limits::{Bytes, LARGEST_RECORD};
+use crate::os;
 use crate::store::Performed;
 use crate::store::private::found;
 
@@ -134,7 +135,22 @@ impl Draft<'_> {
                 continue;
             };
             let target: PathBuf = to.iter().chain(within).collect();
+            if target.starts_with(from) {
+                return Err(Error::storage(format!(
+                    "{} would land within {} again; move it by way of another name",
+                    source.display(),
+                    from.display()
+                )));
+            }
             self.check_reach(&target)?;
+            let folders = source.ancestors().zip(target.ancestors()).skip(1);
+            for (old, new) in folders.take(within.iter().count()) {
+                let on_disk = self.root.metadata(old).ok().map(|folder| os::mode(&folder));
+                let mode = self.staging.modes.get(old).copied().or(on_disk);
+                self.staging
+                    .modes
+                    .extend(mode.map(|mode| (new.to_owned(), mode)));
+            }
             let Some(mut file) = self.open(source)? else {
                 continue;
             };
@@ -146,7 +162,34 @@ impl Draft<'_> {
             self.remove(source)?;
             performed = Performed::Done;
         }
-        Ok(performed)
+        match self
+            .left_behind(from)
+            .cannot(format_args!("list {}", from.display()))?
+        {
+            None => Ok(performed),
+            Some(path) => Err(Error::storage(format!(
+                "{} would stay behind, as it is a link or not among the store's files; \
+                 move it by hand, or adjust `include` or `exclude`",
+                path.display()
+            ))),
+        }
+    }
+
+    /// Anything but a folder that is at this path or below it, and is not staged for removal.
+    fn left_behind(&self, top: &Path) -> io::Result<Option<PathBuf>> {
+        let mut paths = vec![top.to_owned()];
+        while let Some(path) = paths.pop() {
+            match found(self.root.symlink_metadata(&path))? {
+                Some(folder) if folder.is_dir() => {
+                    for entry in self.root.read_dir(&path)? {
+                        paths.push(path.join(entry?.file_name()));
+                    }
+                }
+                Some(_) if !self.staging.has(&path) => return Ok(Some(path)),
+                _ => {}
+            }
+        }
+        Ok(None)
     }
 
     pub fn add_changeset(

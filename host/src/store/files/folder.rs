@@ -15,7 +15,7 @@ use super::mark::Mark;
 use super::staging::{Staging, refuse_if_open, replaceable};
 use super::walk::{Listing, Walk};
 use crate::batch::{Batch, Change, Changes, Record};
-use crate::error::{Cannot, Result};
+use crate::error::{Cannot, Error, Result};
 use crate::os::{self, Signature};
 use crate::store::{Claim, Extent, Receipt};
 use crate::text::{Count, escape_invalid};
@@ -28,6 +28,7 @@ pub struct Folder {
     /// In the order of their paths.
     files: Vec<(PathBuf, Signature)>,
     unfollowed: Vec<PathBuf>,
+    links: Vec<[PathBuf; 2]>,
     claims: Option<MinGeneration>,
     needs: BTreeMap<PathBuf, Needs>,
     /// Whether the application may go on writing, and one record's failure stops no other.
@@ -42,7 +43,11 @@ pub struct Folder {
 impl Folder {
     pub fn open(root: &Dir, walk: Walk, claims: Option<MinGeneration>, live: bool) -> Result<Self> {
         let walk = walk.without(claims.as_ref().map(MinGeneration::name));
-        let Listing { files, unfollowed } = walk.list(root)?;
+        let Listing {
+            files,
+            unfollowed,
+            links,
+        } = walk.list(root)?;
         Ok(Self {
             walk,
             unread: files
@@ -52,6 +57,7 @@ impl Folder {
                 .collect(),
             files: files.into_iter().collect(),
             unfollowed,
+            links,
             claims,
             needs: BTreeMap::new(),
             live,
@@ -68,9 +74,21 @@ impl Folder {
         self.walk.excludes(path)
     }
 
-    pub fn count(&self, is_for: &dyn Fn(&str) -> bool) -> u64 {
-        let paths = self.files.iter().map(|(path, _)| path.to_string_lossy());
-        paths.filter(|path| is_for(path)).count() as u64
+    pub fn count(&self, is_for: &dyn Fn(&str) -> bool) -> Result<u64> {
+        let is_for = |path: &Path| is_for(&path.to_string_lossy());
+        match self
+            .links
+            .iter()
+            .find(|[link, file]| is_for(link) && !is_for(file))
+        {
+            None => Ok(self.files.iter().filter(|(path, _)| is_for(path)).count() as u64),
+            Some([link, file]) => Err(Error::refused(format!(
+                "a step is for {}, which is a link, and not for {}, where that leads; \
+                 replace the link with the file, or add it to `exclude`",
+                link.display(),
+                file.display()
+            ))),
+        }
     }
 
     /// The files and their sizes once what is staged has been committed, in order.

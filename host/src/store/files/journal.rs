@@ -4,7 +4,7 @@
 //! store's file is then the point of no return: before it, recovery discards the commit, and
 //! after it, recovery does what is left. Committing and recovering are the same code.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -28,6 +28,9 @@ pub const NEW: &str = "new";
 /// The files that will be replaced and are to be kept, under their own paths.
 pub const OLD: &str = "old";
 
+/// A folder gets whatever the umask allows.
+pub const ANY_MODE: u32 = 0o777;
+
 #[derive(Serialize, Deserialize)]
 pub struct Journal {
     pub format: u32,
@@ -40,8 +43,9 @@ pub struct Journal {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub live: bool,
     /// The folders that a migration makes for new files, or that a rollback removes if they are empty.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub folders: BTreeSet<String>,
+    /// Each has its permissions.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub folders: BTreeMap<String, u32>,
 }
 
 /// One file's change. A side is absent where the file is.
@@ -133,7 +137,7 @@ impl Journal {
             self.sync_files(site)?;
             for folder in self
                 .folders
-                .iter()
+                .keys()
                 .rev()
                 .filter(|_| self.old_suffix == SAVED_FILES)
             {
@@ -202,7 +206,11 @@ impl Journal {
     fn apply(&self, site: Site, place: usize) -> io::Result<()> {
         let Entry { path, old, new } = &self.files[place];
         if old.is_none() {
-            site.root.create_dir_all(parent(path))?;
+            let way: Vec<_> = parent(path).ancestors().collect();
+            for folder in way.into_iter().rev().skip(1) {
+                let mode = self.folders.get(&*folder.to_string_lossy());
+                os::create_folder_in(site.root, folder, mode.copied().unwrap_or(ANY_MODE))?;
+            }
             // A file that is renamed into a folder which a power cut then undoes is nowhere.
             (parent(path).ancestors().skip(1))
                 .try_for_each(|folder| os::sync_folder(site.root, folder))?;

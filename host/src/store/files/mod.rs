@@ -235,7 +235,10 @@ impl Store for FileStore {
 
     fn count_files(&mut self, is_for: &dyn Fn(&str) -> bool) -> Result<Option<u64>> {
         let (contents, _) = self.open()?.contents()?;
-        Ok(contents.as_folder().map(|folder| folder.count(is_for)))
+        contents
+            .as_folder()
+            .map(|folder| folder.count(is_for))
+            .transpose()
     }
 
     fn check_operation(&self, operation: &Operation) -> Result<(), &'static str> {
@@ -264,6 +267,12 @@ impl Store for FileStore {
             let (contents, root) = open.contents()?;
             contents.write(root, staging, changes, receipt)
         })
+    }
+
+    /// Only a file that was not read has no address.
+    fn hint(&self, record: Record) -> Option<&'static str> {
+        (self.settings.kind == RecordKind::File && record.address.is_empty())
+            .then_some("if no step is to touch such a file, add it to the store's `exclude`")
     }
 
     fn can_commit_each(&self) -> bool {

@@ -51,6 +51,18 @@ impl Open {
             Operation::Create { path, content } => {
                 self.draft(staging)?.create(path.as_ref(), content)
             }
+            Operation::Move { from, .. }
+                if let Some(file) = self
+                    .settings
+                    .stamp_file
+                    .as_ref()
+                    .filter(|file| file.path().starts_with(from)) =>
+            {
+                Err(Error::storage(format!(
+                    "{} holds the store's `version`, so no step may move it; move it by hand",
+                    file.path().display()
+                )))
+            }
             Operation::Move { from, to } => {
                 self.draft(staging)?.move_files(from.as_ref(), to.as_ref())
             }
@@ -80,8 +92,7 @@ impl Open {
                 (command.iter())
                     .try_for_each(|command| command.run(None, copy.path(), task, &cancellation))
             },
-        )?;
-        Ok(Performed::Done)
+        )
     }
 
     pub(super) fn read_stamp(&self) -> Result<Option<Stamp>> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
-use super::journal::{Entry, JOURNAL, Journal, NEW, OLD, Site, parent, staged_name};
+use super::journal::{ANY_MODE, Entry, JOURNAL, Journal, NEW, OLD, Site, parent, staged_name};
 use super::ledger::Ledger;
 use super::mark::{Mark, Marking};
 use crate::error::{Cannot, Error, Result};
@@ -29,7 +29,9 @@ pub struct Staging {
     /// The place of each entry, by its path.
     places: BTreeMap<PathBuf, usize>,
     /// See [`Journal::folders`].
-    pub folders: BTreeSet<String>,
+    pub folders: BTreeMap<String, u32>,
+    /// The permissions of moved folders, by their new paths.
+    pub modes: BTreeMap<PathBuf, u32>,
     /// In a rollback, the places of the entries whose old file is just what the migration wrote.
     pub disposable: BTreeSet<usize>,
 }
@@ -43,7 +45,8 @@ impl Staging {
             folder,
             entries: Vec::new(),
             places: BTreeMap::new(),
-            folders: BTreeSet::new(),
+            folders: BTreeMap::new(),
+            modes: BTreeMap::new(),
             disposable: BTreeSet::new(),
         })
     }
@@ -192,7 +195,9 @@ impl Staging {
                 .filter(|_| !rolls_back && entry.old.is_none())
             {
                 if folder != Path::new("") && !root.try_exists(folder)? {
-                    self.folders.insert(folder.to_string_lossy().into_owned());
+                    let mode = self.modes.get(folder).copied().unwrap_or(ANY_MODE);
+                    self.folders
+                        .insert(folder.to_string_lossy().into_owned(), mode);
                 }
             }
             let wanted = attempt.reversible || (rolls_back && !self.disposable.contains(&place));

@@ -15,6 +15,7 @@ use crate::declared::Subject;
 use crate::error::{Cannot, Error, Result};
 use crate::history::encode;
 use crate::manifest::StepType;
+use crate::os;
 use crate::store::{Performed, Stitch};
 use crate::text::{list, without_mark};
 use crate::version::Version;
@@ -73,7 +74,7 @@ pub fn run(
     files: &BTreeSet<PathBuf>,
     copy: &Path,
     command: impl FnOnce(&[u8]) -> Result<()>,
-) -> Result<()> {
+) -> Result<Performed> {
     const ACTION: &str = "read the stitcher's copy";
     let task = Task {
         step: step.hop_label(),
@@ -98,7 +99,11 @@ pub fn run(
         .filter(|path| before.get(*path) != after.get(*path))
     {
         let is_new = !before.contains_key(path);
-        let is_plain = !matches!(after.get(path), Some(Item::Other(_)));
+        // A replaced file keeps its permissions, so a change of those would be lost.
+        let is_plain = match (before.get(path), after.get(path)) {
+            (Some(Item::File(_, was)), Some(Item::File(_, is))) => was == is,
+            (_, after) => !matches!(after, Some(Item::Other(_))),
+        };
         if is_new && !draft.folder.selects(path) {
             // What a build leaves behind goes with the copy.
         } else if is_plain
@@ -111,7 +116,7 @@ pub fn run(
     }
     if !strays.is_empty() {
         return Err(Error::storage(format!(
-            "the stitcher changed files outside its task: {}; keep it to the task's `files`, \
+            "the stitcher changed files outside its task: {}; keep it to the content of the task's `files`, \
              or add what its builds write to `exclude`",
             list(strays.iter().take(crate::report::SHOWN))
         )));
@@ -125,12 +130,18 @@ pub fn run(
             draft.remove(path)?;
         }
     }
-    Ok(())
+    for (path, seam) in files.iter().zip(step.seam.iter().cycle()) {
+        if draft.read(path)?.is_some_and(|body| seam.is_left_in(&body)) {
+            return Ok(Performed::Unfinished);
+        }
+    }
+    Ok(Performed::Done)
 }
 
 #[derive(PartialEq)]
 enum Item {
-    File(Option<Mark>),
+    /// With whether it is executable.
+    File(Option<Mark>, bool),
     /// With where it leads, if it is a link.
     Other(Option<PathBuf>),
 }
@@ -146,7 +157,13 @@ fn marks(copy: &Dir, draft: &Draft) -> io::Result<BTreeMap<PathBuf, Item>> {
             } else if kind.is_dir() {
                 folders.push(path);
             } else if kind.is_file() {
-                items.insert(path.clone(), Item::File(Mark::of_file(copy, &path)?));
+                items.insert(
+                    path.clone(),
+                    Item::File(
+                        Mark::of_file(copy, &path)?,
+                        os::mode(&entry.metadata()?) & 0o100 != 0,
+                    ),
+                );
             } else {
                 items.insert(
                     path.clone(),

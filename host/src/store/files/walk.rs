@@ -124,6 +124,8 @@ pub struct Listing {
     pub files: BTreeMap<PathBuf, Signature>,
     /// Links to folders, and links that lead nowhere.
     pub unfollowed: Vec<PathBuf>,
+    /// Links to files, each with the path under which its file is listed.
+    pub links: Vec<[PathBuf; 2]>,
 }
 
 impl Walk {
@@ -257,6 +259,7 @@ impl Walk {
             let metadata =
                 (root.metadata(inside)).cannot(format_args!("read {}", link.display()))?;
             self.add(inside.to_owned(), Signature::of(&metadata), listing)?;
+            listing.links.push([link, inside.to_owned()]);
         }
         Ok(())
     }

@@ -11,6 +11,11 @@ pub fn attempts(attempts: &[(String, Attempt)]) -> Text {
         let what = match attempt.action {
             Action::Stamp => format!("stamp {}", each_domain(attempt, |_, to| to)),
             Action::Rollback => format!("rollback {way}"),
+            _ if attempt.from.last() > attempt.to.last()
+                && attempt.from.first() >= attempt.to.first() =>
+            {
+                format!("downgrade {way}")
+            }
             _ => format!("migrate {way}"),
         };
         let to_the_second = attempt.at.split('.').next().unwrap_or_default();

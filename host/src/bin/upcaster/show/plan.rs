@@ -21,6 +21,7 @@ pub fn status(plan: &Plan) -> Text {
                 Count(store.unreadable, "record")
             ));
         }
+        groups.extend(untagged(store));
         text.part(BOLD, &store.store).part(PLAIN, ": ");
         match (groups.is_empty(), &store.refusal) {
             (true, Some(_)) => &mut text,
@@ -51,8 +52,14 @@ pub fn status(plan: &Plan) -> Text {
 pub fn plan(plan: &Plan) -> Text {
     let mut text = Text::default();
     for store in plan.stores.iter().filter(|store| !store.pending) {
-        let state = format!(": up to date at {}", targets(store));
-        text.part(BOLD, &store.store).line(PLAIN, state);
+        text.part(BOLD, &store.store);
+        match untagged(store) {
+            Some(records) => text.line(
+                CAUTION,
+                format!(": {records}; check the `tag` in its `version`"),
+            ),
+            None => text.line(PLAIN, format!(": up to date at {}", targets(store))),
+        };
     }
     absent(&mut text, plan);
     for store in plan.stores.iter().filter(|store| store.pending) {
@@ -65,6 +72,17 @@ pub fn plan(plan: &Plan) -> Text {
         text.line(GOOD, "Nothing to do.");
     }
     text
+}
+
+/// Only with tags can a record have no version at all.
+fn untagged(store: &StorePlan) -> Option<String> {
+    let has_none = store.versions.is_empty() && store.unreadable == 0 && store.refusal.is_none();
+    (has_none && store.records > 0).then(|| {
+        format!(
+            "{} with no tag that a plugin knows",
+            Count(store.records, "record")
+        )
+    })
 }
 
 fn absent(text: &mut Text, plan: &Plan) {

@@ -1,6 +1,6 @@
 //! What a run did.
 
-use upcaster::{Count, Report, StoreReport};
+use upcaster::{Count, Report, Shortfall, StoreReport};
 
 use super::{BAD, BOLD, CAUTION, DIM, PLAIN, Text, diff};
 
@@ -42,21 +42,24 @@ pub fn report(report: &Report, committed: bool) -> Text {
 
 fn steps(text: &mut Text, store: &StoreReport) {
     for step in &store.steps {
-        if step.unmatched {
-            let files = step
-                .file
-                .as_ref()
-                .map_or("that it is for".to_owned(), |file| {
-                    format!("that matches {file}")
-                });
-            text.line(CAUTION, format!("  {} found no file {files}", step.step));
-        } else {
-            let times = Count(step.skipped, "time");
-            text.line(
+        let (style, what) = match (step.shortfall, &step.file) {
+            (None, _) => (
                 PLAIN,
-                format!("  {} was skipped {times}, as done already", step.step),
-            );
-        }
+                format!(
+                    "was skipped {}, as done already",
+                    Count(step.skipped, "time")
+                ),
+            ),
+            (Some(Shortfall::NoFile), Some(file)) => {
+                (CAUTION, format!("found no file that matches {file}"))
+            }
+            (Some(Shortfall::NoFile), None) => (CAUTION, "found no file that it is for".into()),
+            (Some(Shortfall::PatternLeft), _) => {
+                (CAUTION, "left its `old_pattern` in some files".into())
+            }
+            (Some(_), _) => (CAUTION, "found nothing to change".into()),
+        };
+        text.line(style, format!("  {} {what}", step.step));
     }
 }
 
