@@ -21,6 +21,8 @@ pub enum Splice {
     Json,
     /// It does not, as JavaScript does not.
     JsonDoubles,
+    /// It tells them apart, and never rounds a number that it only passes on.
+    JsonDecimals,
 }
 
 impl Splice {
@@ -78,7 +80,9 @@ impl<'a> Splicer<'a> {
             (false, true) => self.numbers == Splice::JsonDoubles,
             (false, false) => true,
         };
-        comparable && float(old) == float(new)
+        // A double is never printed with more digits than this, so a longer number was meant.
+        let may_be_rounded = || self.numbers != Splice::JsonDecimals && digits(new).len() <= 17;
+        comparable && float(old) == float(new) && (may_be_rounded() || digits(old) == digits(new))
     }
 
     /// Members keep their places. A new one takes that of a gone one with its value, or goes last.
@@ -218,6 +222,14 @@ fn float(number: &Value) -> Option<f64> {
     str::from_utf8(number.original()).ok()?.parse().ok()
 }
 
+/// The significant ones.
+fn digits(number: &Value) -> String {
+    let mantissa = (number.original().iter()).take_while(|byte| !matches!(byte, b'e' | b'E'));
+    let digits = mantissa.map(|&byte| char::from(byte));
+    let digits: String = digits.filter(char::is_ascii_digit).collect();
+    digits.trim_matches('0').to_owned()
+}
+
 fn text<'a>(string: &'a Value) -> Option<std::borrow::Cow<'a, str>> {
     crate::locate::string(string.original())
 }
@@ -266,6 +278,16 @@ mod tests {
     fn a_change_of_type_or_of_a_last_digit_is_a_change() {
         let (old, new) = ("[1.0, 2, 9007199254740993]", "[1,2.0,9007199254740992]");
         assert_eq!(splice(Splice::Json, old, new), "[1, 2.0, 9007199254740992]");
+    }
+
+    #[test]
+    fn digits_beyond_a_double_can_be_changed() {
+        let old = "[0.10000000000000000001, 0.20000000000000000001, 1.50, 1E3]";
+        let new = "[0.10000000000000000002,0.2,1.5,1000.0]";
+        let changed = old.replacen("01,", "02,", 1);
+        assert_eq!(splice(Splice::Json, old, new), changed);
+        let rounded = changed.replace("0.20000000000000000001", "0.2");
+        assert_eq!(splice(Splice::JsonDecimals, old, new), rounded);
     }
 
     #[test]

@@ -111,7 +111,7 @@ class Plugin:
     def _decorator(self, members: Members, *, is_json: bool) -> Callable[[Any], Any]:
         def register(function: Any) -> Any:
             self._steps[len(self._declared)] = Step(function, is_json, _takes_call(function))
-            self._declared.append({**members, "splice": "json"} if is_json else members)
+            self._declared.append({**members, "splice": "json_decimals"} if is_json else members)
             return function
 
         return register
