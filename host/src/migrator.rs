@@ -80,6 +80,8 @@ pub struct PluginInfo {
     pub hash: String,
     /// How its records are kept apart. A `.json` plugin has no code to run.
     pub sandbox: Option<Isolation>,
+    /// The WASI interfaces that it imports, such as `wasi:io/poll@0.2.6`, sorted.
+    pub imports: Vec<String>,
     /// The domains that it speaks of, each with its default target.
     pub domains: BTreeMap<String, Version>,
     /// For each domain, the versions that its steps lead through, as paths that cover every hop.
@@ -276,6 +278,7 @@ impl Migrator {
                 bytes: plugin.source.bytes.len(),
                 hash: plugin.source.hash().to_string(),
                 sandbox: self.isolation(plugin)?,
+                imports: crate::sandbox::binary::imports(&plugin.source.bytes),
                 domains: names.filter_map(current).collect(),
                 graph: manifest.graph(),
                 steps: self

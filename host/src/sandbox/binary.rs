@@ -2,6 +2,8 @@
 
 use wasmparser::{BinaryReaderError, Chunk, ComponentTypeRef, Parser, Payload};
 
+use super::wasi;
+
 /// The interface that every plugin exports.
 pub const CONTRACT: &str = "upcaster:plugin/migrations@1.0.0";
 
@@ -47,7 +49,7 @@ pub fn sections(component: &[u8]) -> impl Iterator<Item = Result<Payload<'_>, Bi
     })
 }
 
-/// Checks that `bytes` are a component that exports the contract and imports nothing.
+/// Checks that `bytes` are a component that exports the contract and imports only WASI.
 /// Returns the copy of its manifest, if it carries one.
 pub fn examine(bytes: &[u8]) -> Result<Option<&[u8]>, String> {
     if Parser::is_core_wasm(bytes) {
@@ -76,13 +78,22 @@ pub fn examine(bytes: &[u8]) -> Result<Option<&[u8]>, String> {
             "it exports {exports}, not `{CONTRACT}`; build it for the world `upcaster:plugin/plugin`"
         ));
     }
-    if !outline.imports.is_empty() {
+    let mut foreign = outline.imports;
+    foreign.retain(|import| wasi::interface(import).is_none());
+    if !foreign.is_empty() {
         return Err(format!(
-            "it imports `{}`, and a plugin may import nothing; build it without those",
-            outline.imports.join("`, `")
+            "it imports `{}`, and a plugin may import only WASI 0.2; build it without those",
+            foreign.join("`, `")
         ));
     }
     Ok(outline.manifest)
+}
+
+/// What a component imports, sorted. Anything else imports nothing.
+pub fn imports(bytes: &[u8]) -> Vec<String> {
+    let mut imports = Outline::read(bytes).unwrap_or_default().imports;
+    imports.sort_unstable();
+    imports.into_iter().map(str::to_owned).collect()
 }
 
 #[derive(Default)]

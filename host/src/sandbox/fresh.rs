@@ -1,8 +1,11 @@
 //! The fresh path, which defines what a call means: a new instance, `prepare`, one `migrate`.
 
+use std::mem::{Discriminant, discriminant};
+
 use super::call::{Calls, Fault, Outcome, Reply, Stop};
 use super::guest::{self, Guest, Migrate, Migrated};
 use super::rewrite::layout::LOSS_OVERHEAD;
+use super::wasi::{ARGUMENT_BYTES, INSTEAD, World};
 use super::{Listener, Program};
 use crate::limits::Bytes;
 use crate::report::FailureKind;
@@ -39,29 +42,76 @@ pub fn call(
     record: &[u8],
     context: &[u8],
 ) -> Result<Result<Migrated, Fault>, Stop> {
-    let limits = &program.sandbox.limits;
+    let attempt = |world| attempt(program, world, step, record, context);
+    let (result, made_up) = attempt(World::default())?;
+    let timed_out = |result: &Result<_, Fault>| matches!(result, Err(fault) if fault.kind == FailureKind::Timeout);
+    if !made_up || timed_out(&result) {
+        return Ok(result);
+    }
+    // A runtime may use a made-up time or seed for itself, but the result must not show it.
+    let (other, _) = attempt(World::other(record, context))?;
+    Ok(if timed_out(&other) {
+        other
+    } else if gist(&result) == gist(&other) {
+        result
+    } else {
+        let cause = format!("its result depends on the clock or on randomness; {INSTEAD}");
+        Err(Fault::new(FailureKind::Trap, cause))
+    })
+}
+
+/// One call, and whether the instance was given a made-up time or made-up random bytes.
+fn attempt(
+    program: &Program,
+    world: World,
+    step: u32,
+    record: &[u8],
+    context: &[u8],
+) -> Result<(Result<Migrated, Fault>, bool), Stop> {
+    let limit = program.sandbox.limits.record_bytes;
     let context = &String::from_utf8_lossy(context);
-    let mut guest = Guest::prepared(program)?;
+    let mut guest = Guest::prepared_in(program, world)?;
     let migrate: Migrate = guest.function(program.exports.migrate)?;
-    guest.store.set_hostcall_fuel(limits.record_bytes);
+    guest.store.set_hostcall_fuel(limit.max(ARGUMENT_BYTES));
     guest.store.data_mut().begin_call();
-    Ok(
-        match migrate.call(&mut guest.store, (step, record, context)) {
-            Ok((Ok(migrated),)) if size(&migrated) > limits.record_bytes => {
-                Err(Fault::too_large(Bytes(limits.record_bytes)))
-            }
-            Ok((Ok(migrated),)) => Ok(migrated),
-            Ok((Err(message),)) => Err(Fault::new(FailureKind::Error, message)),
-            Err(error) => Err(guest.fault(error)?),
-        },
-    )
+    let result = match migrate.call(&mut guest.store, (step, record, context)) {
+        Ok((result,)) if result.as_ref().map_or_else(String::len, size) > limit => {
+            Err(Fault::too_large(Bytes(limit)))
+        }
+        Ok((Ok(mut migrated),)) => {
+            let printed = guest.world().with_printed(String::new());
+            (migrated.losses).extend((!printed.is_empty()).then_some(printed));
+            Ok(migrated)
+        }
+        Ok((Err(message),)) => {
+            let cause = guest.world().with_printed(message);
+            Err(Fault::new(FailureKind::Error, cause))
+        }
+        Err(error) => Err(guest.fault(error)?),
+    };
+    Ok((result, guest.world().made_up))
+}
+
+/// What two results share if they differ only in order, as a hash table's seed makes them do:
+/// the outcome, and how often each byte occurs in the record and the losses.
+fn gist(result: &Result<Migrated, Fault>) -> Option<(Discriminant<guest::Outcome>, [usize; 256])> {
+    let migrated = result.as_ref().ok()?;
+    let losses = (migrated.losses.iter()).filter(|loss| !loss.starts_with('\0'));
+    let mut counts = [0; 256];
+    for &byte in losses.flat_map(String::as_bytes).chain(body(migrated)) {
+        counts[usize::from(byte)] += 1;
+    }
+    Some((discriminant(&migrated.outcome), counts))
+}
+
+fn body(migrated: &Migrated) -> &[u8] {
+    match &migrated.outcome {
+        guest::Outcome::Replaced(bytes) => bytes,
+        _ => &[],
+    }
 }
 
 fn size(migrated: &Migrated) -> usize {
-    let record = match &migrated.outcome {
-        guest::Outcome::Replaced(bytes) => bytes.len(),
-        _ => 0,
-    };
     let losses = migrated.losses.iter();
-    record + losses.map(|loss| loss.len() + LOSS_OVERHEAD).sum::<usize>()
+    body(migrated).len() + losses.map(|loss| loss.len() + LOSS_OVERHEAD).sum::<usize>()
 }

@@ -9,6 +9,7 @@ use wasmtime::{Engine, ResourceLimiter, Store, StoreContextMut, UpdateDeadline};
 
 use super::call::{Fault, word};
 use super::rewrite::layout::{ADDED_MEMORY_MAX_PAGES, PAGE, batch};
+use super::wasi::World;
 use crate::cancel::Cancellation;
 use crate::limits::{Bytes, Limits};
 use crate::report::FailureKind;
@@ -65,6 +66,7 @@ pub struct Guard {
     pub limits: Limits,
     /// The driver's view of its batch memory, which says which record is running.
     pub window: Option<WasmList<u8>>,
+    pub world: World,
     clock: Clock,
     cancellation: Cancellation,
     rewritten: bool,
@@ -83,10 +85,11 @@ struct Watch {
 }
 
 impl Guard {
-    pub fn store(sandbox: &super::Sandbox, rewritten: bool) -> Store<Self> {
+    pub fn store(sandbox: &super::Sandbox, rewritten: bool, world: World) -> Store<Self> {
         let guard = Self {
             limits: sandbox.limits,
             window: None,
+            world,
             clock: sandbox.clock.clone(),
             cancellation: sandbox.cancellation.clone(),
             rewritten,
@@ -105,6 +108,7 @@ impl Guard {
 
     pub fn begin_call(&mut self) {
         self.calls += 1;
+        self.world.begin_step();
     }
 
     pub fn memory_pages(&self) -> usize {

@@ -9,6 +9,7 @@ use wasmtime::{Store, Trap};
 use super::Program;
 use super::call::{Fault, Stop};
 use super::guard::{Cancelled, Guard};
+use super::wasi::World;
 use crate::limits::{Bytes, MANIFEST_BYTES};
 use crate::report::FailureKind;
 
@@ -46,12 +47,17 @@ pub struct Guest {
 impl Guest {
     /// An instance whose `prepare` has run.
     pub fn prepared(program: &Program) -> Result<Self, Stop> {
-        let mut guest = Self::instantiate(program)?;
+        Self::prepared_in(program, World::default())
+    }
+
+    pub fn prepared_in(program: &Program, world: World) -> Result<Self, Stop> {
+        let mut guest = Self::instantiate(program, world)?;
         let prepare: Prepare = guest.function(program.exports.prepare)?;
         match prepare.call(&mut guest.store, (&program.sandbox.parameters,)) {
             Ok((Ok(()),)) => Ok(guest),
             Ok((Err(message),)) => Err(Stop::Unusable(format!(
-                "it refused the run's parameters: {message}"
+                "it refused the run's parameters: {}",
+                guest.world().with_printed(message)
             ))),
             Err(error) => Err(guest.failed_in("`prepare`", error)),
         }
@@ -59,7 +65,7 @@ impl Guest {
 
     /// Calls `describe`, having checked that every function has the contract's type.
     pub fn describe(program: &Program) -> Result<String, Stop> {
-        let mut guest = Self::instantiate(program)?;
+        let mut guest = Self::instantiate(program, World::default())?;
         let _: Prepare = guest.function(program.exports.prepare)?;
         let _: Migrate = guest.function(program.exports.migrate)?;
         let describe: Describe = guest.function(program.exports.describe)?;
@@ -73,13 +79,13 @@ impl Guest {
         }
     }
 
-    fn instantiate(program: &Program) -> Result<Self, Stop> {
-        let mut store = Guard::store(&program.sandbox, program.exports.driver.is_some());
+    fn instantiate(program: &Program, world: World) -> Result<Self, Stop> {
+        let mut store = Guard::store(&program.sandbox, program.exports.driver.is_some(), world);
         store.set_hostcall_fuel(MANIFEST_BYTES);
         let instance = program
             .linked
             .instantiate(&mut store)
-            .map_err(|error| stop("starting", classify(error, &program.sandbox.limits, None)))?;
+            .map_err(|error| stop("starting", explain(error, store.data(), None)))?;
         let mut guest = Self {
             store,
             instance,
@@ -112,7 +118,11 @@ impl Guest {
             let text = view.as_le_slice(&self.store).split(|&b| b == 0).next()?;
             (!text.is_empty()).then(|| String::from_utf8_lossy(text).into_owned())
         });
-        classify(error, &self.store.data().limits, note)
+        explain(error, self.store.data(), note)
+    }
+
+    pub fn world(&self) -> &World {
+        &self.store.data().world
     }
 
     pub fn failed_in(&self, place: &str, error: wasmtime::Error) -> Stop {
@@ -125,6 +135,11 @@ fn stop(place: &str, fault: Result<Fault, Stop>) -> Stop {
         Ok(fault) => Stop::Unusable(format!("it failed in {place}: {fault}")),
         Err(stop) => stop,
     }
+}
+
+fn explain(error: wasmtime::Error, guard: &Guard, note: Option<String>) -> Result<Fault, Stop> {
+    let Fault { kind, cause } = classify(error, &guard.limits, note)?;
+    Ok(Fault::new(kind, guard.world.with_printed(cause)))
 }
 
 fn classify(

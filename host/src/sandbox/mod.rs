@@ -8,13 +8,14 @@ mod guard;
 mod guest;
 mod rewind;
 mod rewrite;
+mod wasi;
 
 use std::hash::{Hash, Hasher};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 use wasmtime::{Config, Engine};
 
 pub use self::cache::Cache;
@@ -103,7 +104,8 @@ impl Sandbox {
         };
         Ok(Program {
             exports: Exports::of(&component, &isolation)?,
-            linked: (Linker::new(&self.engine).instantiate_pre(&component))
+            linked: wasi::linker(&component)
+                .and_then(|linker| linker.instantiate_pre(&component))
                 .map_err(|error| format!("{error:#}"))?,
             isolation,
             sandbox: Arc::clone(self),

@@ -14,4 +14,5 @@ mod guest;
 mod limits;
 mod state;
 mod threads;
+mod wasi;
 mod writes;

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use upcaster::{Bytes, Isolation, Migrator, PluginInfo, Result};
@@ -30,6 +31,18 @@ impl Inspect {
     }
 }
 
+/// `wasi:io/poll@0.2.6` is `poll` in `wasi:io@0.2.6`.
+fn by_package(imports: &[String]) -> BTreeMap<String, Vec<&str>> {
+    let mut packages = BTreeMap::<_, Vec<_>>::new();
+    for import in imports {
+        let (package, rest) = import.split_once('/').unwrap_or_default();
+        let (interface, version) = rest.split_once('@').unwrap_or_default();
+        let package = format!("{package}@{version}");
+        packages.entry(package).or_default().push(interface);
+    }
+    packages
+}
+
 fn describe(plugins: &[PluginInfo]) -> Text {
     if plugins.is_empty() {
         return Text::one(PLAIN, "There are no plugins.");
@@ -55,6 +68,13 @@ fn describe(plugins: &[PluginInfo]) -> Text {
                 ),
             ),
         };
+        if plugin.sandbox.is_some() && plugin.imports.is_empty() {
+            text.line(PLAIN, "  imports: nothing");
+        }
+        for (package, interfaces) in by_package(&plugin.imports) {
+            let interfaces = interfaces.join(", ");
+            text.line(PLAIN, format!("  imports {package}: {interfaces}"));
+        }
         for (domain, current) in &plugin.domains {
             text.line(
                 PLAIN,

@@ -76,7 +76,7 @@ impl<'a> Links<'a> {
             Payload::ComponentImportSection(section) => {
                 for import in section {
                     if !matches!(import?.ty, ComponentTypeRef::Type(_)) {
-                        return Err(Unsupported::new("it has imports"));
+                        return Err(Unsupported::new("it imports WASI"));
                     }
                 }
             }
