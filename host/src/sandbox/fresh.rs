@@ -5,7 +5,7 @@ use std::mem::{Discriminant, discriminant};
 use super::call::{Calls, Fault, Outcome, Reply, Stop};
 use super::guest::{self, Guest, Migrate, Migrated};
 use super::rewrite::layout::LOSS_OVERHEAD;
-use super::wasi::{ARGUMENT_BYTES, INSTEAD, World};
+use super::wasi::{INSTEAD, World};
 use super::{Listener, Program};
 use crate::limits::Bytes;
 use crate::report::FailureKind;
@@ -72,7 +72,7 @@ fn attempt(
     let context = &String::from_utf8_lossy(context);
     let mut guest = Guest::prepared_in(program, world)?;
     let migrate: Migrate = guest.function(program.exports.migrate)?;
-    guest.store.set_hostcall_fuel(limit.max(ARGUMENT_BYTES));
+    guest.limit_lifting();
     guest.store.data_mut().begin_call();
     let result = match migrate.call(&mut guest.store, (step, record, context)) {
         Ok((result,)) if result.as_ref().map_or_else(String::len, size) > limit => {

@@ -9,7 +9,7 @@ use wasmtime::{Store, Trap};
 use super::Program;
 use super::call::{Fault, Stop};
 use super::guard::{Cancelled, Guard};
-use super::wasi::World;
+use super::wasi::{ARGUMENT_BYTES, World};
 use crate::limits::{Bytes, MANIFEST_BYTES};
 use crate::report::FailureKind;
 
@@ -79,6 +79,15 @@ impl Guest {
         }
     }
 
+    /// Whether the plugin's runtime calls WASI when no step has asked it to.
+    pub fn calls_wasi_unasked(program: &Program) -> Result<bool, Stop> {
+        let mut guest = Self::instantiate(program, World::default())?;
+        let describe: Describe = guest.function(program.exports.describe)?;
+        // Some start only at the first call. Its failure is reported when the manifest is read.
+        let _ = describe.call(&mut guest.store, ());
+        Ok(guest.world().was_called())
+    }
+
     fn instantiate(program: &Program, world: World) -> Result<Self, Stop> {
         let mut store = Guard::store(&program.sandbox, program.exports.driver.is_some(), world);
         store.set_hostcall_fuel(MANIFEST_BYTES);
@@ -119,6 +128,12 @@ impl Guest {
             (!text.is_empty()).then(|| String::from_utf8_lossy(text).into_owned())
         });
         explain(error, self.store.data(), note)
+    }
+
+    /// Bounds what the host copies out of a step: its result, and the arguments of imports.
+    pub fn limit_lifting(&mut self) {
+        let limit = self.store.data().limits.record_bytes;
+        self.store.set_hostcall_fuel(limit.max(ARGUMENT_BYTES));
     }
 
     pub fn world(&self) -> &World {

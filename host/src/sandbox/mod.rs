@@ -102,32 +102,49 @@ impl Sandbox {
                 (component, isolation)
             }
         };
+        self.link(&component, isolation)
+    }
+
+    fn link(
+        self: &Arc<Self>,
+        component: &Component,
+        isolation: Isolation,
+    ) -> Result<Program, String> {
         Ok(Program {
-            exports: Exports::of(&component, &isolation)?,
-            linked: wasi::linker(&component)
-                .and_then(|linker| linker.instantiate_pre(&component))
+            exports: Exports::of(component, &isolation)?,
+            linked: wasi::linker(component)
+                .and_then(|linker| linker.instantiate_pre(component))
                 .map_err(|error| format!("{error:#}"))?,
             isolation,
             sandbox: Arc::clone(self),
         })
     }
 
-    fn compile(&self, bytes: &[u8]) -> Result<(Component, Isolation), String> {
-        let reason = match self.compile_rewritten(bytes) {
-            Ok(component) => return Ok((component, Isolation::Rewind)),
-            Err(Unsupported(reason)) => reason,
+    fn compile(self: &Arc<Self>, bytes: &[u8]) -> Result<(Component, Isolation), String> {
+        let as_it_is = |reason: String| {
+            let component = Component::from_binary(&self.engine, bytes)
+                .map_err(|error| format!("it cannot be compiled: {error:#}"))?;
+            Ok((component, Isolation::Fresh { reason }))
         };
-        let component = Component::from_binary(&self.engine, bytes)
-            .map_err(|error| format!("it cannot be compiled: {error:#}"))?;
-        Ok((component, Isolation::Fresh { reason }))
-    }
-
-    fn compile_rewritten(&self, bytes: &[u8]) -> Result<Component, Unsupported> {
         if self.always_fresh {
-            return Err(Unsupported("the fresh path was asked for".into()));
+            return as_it_is("the fresh path was asked for".into());
         }
-        Component::from_binary(&self.engine, &rewrite::rewrite(bytes)?)
-            .map_err(|error| Unsupported(format!("it does not compile once rewritten: {error:#}")))
+        let rewritten = match rewrite::rewrite(bytes) {
+            Ok(rewritten) => rewritten,
+            Err(Unsupported(reason)) => return as_it_is(reason),
+        };
+        // Such a runtime tends to taint every record, which costs more than never rewinding.
+        if !binary::imports(bytes).is_empty() {
+            let (component, isolation) = as_it_is("its runtime calls WASI".into())?;
+            let program = self.link(&component, isolation)?;
+            if matches!(guest::Guest::calls_wasi_unasked(&program), Ok(true)) {
+                return Ok((component, program.isolation));
+            }
+        }
+        match Component::from_binary(&self.engine, &rewritten) {
+            Ok(component) => Ok((component, Isolation::Rewind)),
+            Err(error) => as_it_is(format!("it does not compile once rewritten: {error:#}")),
+        }
     }
 
     fn cache_key(&self, plugin: &blake3::Hash) -> blake3::Hash {

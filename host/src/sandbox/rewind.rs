@@ -26,6 +26,8 @@ struct Instance {
     run: TypedFunc<(u32, &'static [u8]), (bool,)>,
     /// The bookkeeping memory.
     marks: WasmList<u8>,
+    /// Whether the snapshot holds a made-up time or seed.
+    made_up: bool,
 }
 
 impl Rewinder {
@@ -74,9 +76,10 @@ impl Rewinder {
             } else {
                 self.lost_in_a_row.saturating_add(1)
             };
+            let standing = instance.standing(served);
             let mut replies = &window[batch::REPLIES..];
             let mut losses = Vec::new();
-            for index in next..next + finished {
+            for index in next..next + finished.min(standing) {
                 // The usual reply has a call of its own, for which the listener's code is simpler.
                 let flow = if let Some(body) = read_plain_replacement(&mut replies) {
                     let (outcome, losses) = (Outcome::Replaced(body), &[][..]);
@@ -92,11 +95,23 @@ impl Rewinder {
                     return Ok(());
                 }
             }
+            let again = waiting.clone().enumerate().skip(standing);
+            for (place, (record, context)) in again.take(finished.saturating_sub(standing)) {
+                let result = fresh::call(program, step, record, context)?;
+                if listener(next + place, fresh::reply(&result)).is_break() {
+                    return Ok(());
+                }
+            }
             waiting.0 = &waiting.0[word(window, batch::CONSUMED)..];
             next += served;
             if let Some(fault) = fault {
-                waiting.next();
-                if listener(next - 1, Err(fault)).is_break() {
+                let (record, context) = waiting.next().unwrap_or_default();
+                let result = if standing == served || fault.kind == FailureKind::Timeout {
+                    Err(fault)
+                } else {
+                    fresh::call(program, step, record, context)?
+                };
+                if listener(next - 1, fresh::reply(&result)).is_break() {
                     break;
                 }
             }
@@ -119,7 +134,14 @@ impl Instance {
         guest.store.data_mut().window = Some(window);
         let (marks,) = (guest.function(driver.marks)?.call(&mut guest.store, ()))
             .map_err(|error| guest.failed_in("starting", error))?;
-        Ok(Self { guest, run, marks })
+        guest.limit_lifting();
+        let made_up = guest.world().made_up;
+        Ok(Self {
+            guest,
+            run,
+            marks,
+            made_up,
+        })
     }
 
     /// Returns whether the instance is fit for another record.
@@ -127,6 +149,15 @@ impl Instance {
         self.guest.store.data_mut().begin_call();
         let run: TypedFunc<(u32, &[u8]), (bool,)> = self.run;
         Ok(run.call(&mut self.guest.store, (step, frames))?.0)
+    }
+
+    /// How many of the results just served stand. The fresh path judges those that WASI had a
+    /// part in. A call to it taints, so only the last record can have made one.
+    fn standing(&self, served: usize) -> usize {
+        match self.made_up {
+            true => 0,
+            false => served - usize::from(self.guest.world().was_called()),
+        }
     }
 
     /// A write beyond the visible memory is noticed late. A fresh instance would have trapped

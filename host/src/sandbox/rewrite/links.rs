@@ -24,10 +24,11 @@ pub struct Links<'a> {
     pub modules: Vec<&'a [u8]>,
     /// For each core instance, the module that it instantiates, unless it only bundles exports.
     pub instances: Vec<Option<u32>>,
-    /// The names under which modules can import a built-in that holds state in the host.
+    /// The names under which modules can import a WASI function, or a built-in that holds state
+    /// in the host.
     pub stateful_imports: HashSet<&'a str>,
     pub migrate: Option<Lift>,
-    /// For each core function, whether it is such a built-in.
+    /// For each core function, whether it is one of those.
     core_functions: Vec<bool>,
     functions: Vec<Option<Lift>>,
     component_instances: Vec<HashMap<&'a str, Lift>>,
@@ -75,8 +76,12 @@ impl<'a> Links<'a> {
             }
             Payload::ComponentImportSection(section) => {
                 for import in section {
-                    if !matches!(import?.ty, ComponentTypeRef::Type(_)) {
-                        return Err(Unsupported::new("it imports WASI"));
+                    match import?.ty {
+                        ComponentTypeRef::Type(_) => {}
+                        ComponentTypeRef::Instance(_) => {
+                            self.component_instances.push(HashMap::new())
+                        }
+                        _ => return Err(passes_code()),
                     }
                 }
             }
@@ -174,8 +179,18 @@ impl<'a> Links<'a> {
                 core_func_index,
                 options,
                 ..
-            } => self.functions.push(lift(core_func_index, &options)?),
-            CanonicalFunction::ResourceNew { .. }
+            } => {
+                let lift = lift(core_func_index, &options)?;
+                // The driver would call it without the wrapper that taints.
+                let is_stateful = |function: u32| self.core_functions[function as usize];
+                if lift.is_some_and(|lift| is_stateful(lift.function) || is_stateful(lift.realloc))
+                {
+                    return Err(Unsupported::new("it exports an import"));
+                }
+                self.functions.push(lift);
+            }
+            CanonicalFunction::Lower { .. }
+            | CanonicalFunction::ResourceNew { .. }
             | CanonicalFunction::ResourceDrop { .. }
             | CanonicalFunction::ResourceRep { .. } => self.core_functions.push(true),
             _ => {

@@ -1,5 +1,7 @@
 //! The WASI functions that have an answer, and the refusal that every other one gets.
 
+use std::time::Duration;
+
 use wasmtime::component::{Resource, Val};
 use wasmtime::{Error, Result, StoreContextMut};
 
@@ -60,10 +62,10 @@ pub fn find(interface: &str, function: &str) -> Answer {
         },
         ("clocks/monotonic-clock", "resolution") => |_| Ok(Some(Val::U64(1))),
         ("clocks/monotonic-clock", "subscribe-duration") => {
-            |request| request.handle(request.number() == 0)
+            |request| request.timer(request.number())
         }
         ("clocks/monotonic-clock", "subscribe-instant") => {
-            |request| request.handle(request.number() <= MONOTONIC_NOW)
+            |request| request.timer(request.number().saturating_sub(MONOTONIC_NOW))
         }
         ("clocks/wall-clock", "now") => |request| match request.world().time() {
             Some(time) => datetime(time.as_secs(), time.subsec_nanos()),
@@ -149,6 +151,11 @@ impl<'a> Request<'a> {
         let handle = Resource::<Handle>::new_own(ready.into());
         let handle = handle.try_into_resource_any(&mut self.store)?;
         Ok(Some(Val::Resource(handle)))
+    }
+
+    fn timer(&mut self, nanoseconds: u64) -> Result<Option<Val>> {
+        let ready = self.world().skips(Duration::from_nanos(nanoseconds));
+        self.handle(ready)
     }
 
     fn refuse(&self, lack: &str, remedy: &str) -> Error {

@@ -14,7 +14,7 @@ pub use self::world::{INSTEAD, World};
 use super::guard::Guard;
 
 /// What the arguments of an import may take once lifted. Enough for the largest write.
-pub const ARGUMENT_BYTES: usize = 1 << 20;
+pub(super) const ARGUMENT_BYTES: usize = 1 << 20;
 
 const PACKAGES: [&str; 7] = [
     "cli",

@@ -14,6 +14,10 @@ const MOST_HANDLES: usize = 10_000;
 /// What Rust's `HashMap` asks for, once, when the first one is made.
 const HASH_KEY_BYTES: usize = 16;
 
+/// Go's runtime sleeps for a millisecond, a few times, before it reports a panic.
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+const MOST_NAPS: usize = 16;
+
 /// 2 January 1970 and 1 January 2200: a record's dates lie between them.
 const EARLY: Duration = Duration::from_secs(86_400);
 const LATE: Duration = Duration::from_secs(7_258_118_400);
@@ -25,6 +29,8 @@ pub struct World {
     pub made_up: bool,
     in_step: bool,
     gave_hash_keys: bool,
+    naps: usize,
+    /// How many imports have been called since the step began, or else the instance.
     calls: u64,
     /// The call that last read the monotonic clock.
     monotonic_call: Option<u64>,
@@ -41,6 +47,7 @@ impl Default for World {
             made_up: false,
             in_step: false,
             gave_hash_keys: false,
+            naps: 0,
             calls: 0,
             monotonic_call: None,
             handles: 0,
@@ -68,8 +75,13 @@ impl World {
 
     pub fn begin_step(&mut self) {
         self.in_step = true;
+        self.calls = 0;
         self.monotonic_call = None;
         self.printed.clear();
+    }
+
+    pub fn was_called(&self) -> bool {
+        self.calls > 0
     }
 
     pub(super) fn begin_import(&mut self) {
@@ -101,6 +113,12 @@ impl World {
         let mut bytes = vec![0; size];
         self.dice.fill(&mut bytes);
         Some(bytes)
+    }
+
+    /// Whether a timer ends at once. The others never do, since no time passes.
+    pub(super) fn skips(&mut self, wait: Duration) -> bool {
+        self.naps += usize::from(!wait.is_zero());
+        wait.is_zero() || (wait <= LONGEST_NAP && self.naps <= MOST_NAPS)
     }
 
     /// Whether there is room for another. Handles take the host's memory, not the guest's.

@@ -3,7 +3,7 @@
 use upcaster::{Limits, Migrator};
 
 use super::{DEPENDS, NO_CLOCK, NO_DICE, fails, outcome};
-use crate::sandbox::compare::builder;
+use crate::sandbox::compare::{Paths, TRAP, Verdict, builder};
 use crate::sandbox::guest::{Guest, record, switch};
 use crate::support::Site;
 
@@ -62,7 +62,11 @@ fn what_a_step_cannot_have_fails_the_record_by_name() {
         ("(call $bytes (i64.const -1) (i32.const 0))", NO_DICE),
         (&twice, NO_DICE),
         (
-            "(call $block (call $timer (i64.const 1)))",
+            "(call $block (call $timer (i64.const 1000001)))",
+            "a step cannot wait",
+        ),
+        (
+            "(loop (call $block (call $timer (i64.const 1))) (br 0))",
             "a step cannot wait",
         ),
         (
@@ -89,7 +93,7 @@ fn the_monotonic_clock_and_the_hash_seed_are_constants_and_input_is_empty() {
         (call $read (call $stdin) (i64.const 10) (i32.const 0))
         (call $emit_i64 (i64.load (i32.const 0)))
         (call $emit_i64 (call $ticks))
-        (call $block (call $timer (i64.const 0)))
+        (call $block (call $timer (i64.const 1000000)))
         (call $emit_i64 (call $ticks))
         (call $seed (i32.const 0))
         (call $emit_v128 (v128.load (i32.const 0)))";
@@ -125,6 +129,34 @@ fn what_a_runtime_is_given_must_not_show_in_the_result() {
     }
 }
 
+#[test]
+fn records_that_call_wasi_leave_nothing_to_those_that_are_rewound() {
+    let change = switch([
+        "",
+        "(call $emit (call $stdin))",
+        "(call $seed (i32.const 256))",
+        KEYS,
+        &format!("{KEYS} {EMIT_KEY}"),
+        PRINT_START,
+        NOW,
+        "(call $close (i32.const 1))",
+        "(call $print (i32.const 0x20000) (i32.const 8))",
+        "unreachable",
+    ]);
+    let step = format!("{EMIT_KEY} {change}");
+    let verdict = |a| match a {
+        1 => Verdict::words([0, 0, 2]),
+        4 | 6 | 8 | 9 => TRAP,
+        _ => Verdict::words([0, 0]),
+    };
+    let order = (1..10).flat_map(|a| [0, a, 0, 0, a, a, a]);
+    let cases = Vec::from_iter(order.map(|a| (record([a]), verdict(a))));
+    for more in ["", NOW] {
+        let prepare = format!("(drop (call $stderr)) {more}");
+        Paths::build(builder(&plugin(&prepare, &step))).give(cases.clone());
+    }
+}
+
 const PRINT_START: &str = "(call $print (i32.const 1024) (i32.const 8))";
 
 #[test]
@@ -151,8 +183,10 @@ fn what_is_printed_is_shown_with_its_record_even_after_a_trap() {
 
 #[test]
 fn printing_is_no_part_of_the_result_s_size() {
-    let mut limits = Limits::default();
-    limits.record_bytes = 64;
+    let limits = Limits {
+        record_bytes: 64,
+        ..Limits::default()
+    };
     let plugin = plugin("", "(call $print (i32.const 1024) (i32.const 4096))");
     let migrator = builder(&plugin).limits(limits).build().unwrap();
     assert_eq!(outcome(&migrator, &record([0])), Ok(Vec::new()));
@@ -171,7 +205,7 @@ fn inspect_shows_the_imports() {
     site.write("plugin.wasm", plugin("", ""));
     (site.ok("inspect plugin.wasm"))
         .says("  imports wasi:cli@0.2.3: exit, stderr, stdin\n")
-        .says("because it imports WASI");
+        .says("sandbox: rewind");
     let plugins = site.ok("inspect plugin.wasm --json").json();
     assert_eq!(plugins[0]["imports"][0], "wasi:cli/exit@0.2.3");
 }

@@ -5,12 +5,12 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 
-use upcaster::Migrator;
+use upcaster::{Isolation, Migrator};
 use wasi_preview1_component_adapter_provider::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as REACTOR;
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 
 use super::{DEPENDS, NO_CLOCK, NO_DICE, fails, outcome};
-use crate::sandbox::compare::builder;
+use crate::sandbox::compare::{builder, isolation};
 use crate::sdk::workshop::made;
 use crate::support::{Site, repository};
 
@@ -82,6 +82,8 @@ fn go_collects_garbage_but_cannot_tell_the_time() {
     succeeds(go.arg(site.path("core.wasm")).current_dir(fixture("go")));
     let migrator = adapted(std::fs::read(site.path("core.wasm")).unwrap());
 
+    let isolation = isolation(&migrator);
+    assert!(matches!(isolation, Isolation::Fresh { reason } if reason.contains("calls WASI")));
     assert_eq!(text(&migrator, "collect"), "true");
     assert_eq!(text(&migrator, "environment"), "0");
     lists(&migrator, "map", "abcd");
@@ -89,7 +91,8 @@ fn go_collects_garbage_but_cannot_tell_the_time() {
         fails(&migrator, order, "pass the value in the run's `parameters`");
     }
     fails(&migrator, "sleep", "a step cannot wait");
-    fails(&migrator, "panic", "a step cannot exit");
+    // The runtime sleeps before it prints a panic, and traps after.
+    fails(&migrator, "panic", "unreachable");
 }
 
 #[test]
