@@ -103,10 +103,12 @@ impl Tools {
         install: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<PathBuf> {
         let action = format!("install {name} in {}", self.installs.display());
+        let installs = fs::create_dir_all(&self.installs)
+            .and_then(|()| self.installs.canonicalize())
+            .cannot(&action)?;
         let [folder, done, busy] =
-            ["", ".done", ".lock"].map(|end| self.installs.join(format!("{name}{end}")));
-        let _lock =
-            (fs::create_dir_all(&self.installs).and_then(|()| lock(&busy))).cannot(&action)?;
+            ["", ".done", ".lock"].map(|end| installs.join(format!("{name}{end}")));
+        let _lock = lock(&busy).cannot(&action)?;
         // Many tools know where they were installed, so one that has been moved is installed again.
         let place = folder.as_os_str().as_encoded_bytes();
         if fs::read(&done).ok().as_deref() != Some(place) || !folder.exists() {
