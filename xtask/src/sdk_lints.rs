@@ -23,8 +23,9 @@ const PYPROJECT: &str = "plugins/sdk/python/pyproject.toml";
 const PYTHON: &str = "plugins/sdk/python host/kits/python tests/conformance/python";
 const PYTHON_SOURCE: &str = "plugins/sdk/python/upcaster_sdk host/kits/python/plugin.py";
 const GO: &str = "plugins/sdk/go host/kits/go tests/conformance/go";
-const C: &str = "host/kits/c/plugin.c tests/conformance/c/plugin.c tests/conformance/c/slug.c";
-const C_HEADERS: &str = "plugins/sdk/c/upcaster.h tests/conformance/c/slug.h";
+const C: &str = "host/kits/c/plugin.c tests/conformance/c/plugin.c";
+const MORE_C: &str =
+    "plugins/sdk/c/upcaster.h tests/conformance/c/slug.h tests/conformance/c/slug.c";
 
 pub fn check() -> Result<()> {
     let prefix = conda_prefix("linters", &PACKAGES)?;
@@ -42,7 +43,7 @@ pub fn check() -> Result<()> {
         &format!("mypy --cache-dir target/mypy --config-file {PYPROJECT} {PYTHON_SOURCE}"),
         "biome ci --error-on-warnings .",
         "tsc -p plugins/sdk/js",
-        &format!("clang-format --dry-run -Werror {C} {C_HEADERS}"),
+        &format!("clang-format --dry-run -Werror {C} {MORE_C}"),
         &format!("clang-19 @host/kits/c/compile_flags.txt -Iplugins/sdk/c -fsyntax-only {C}"),
     ] {
         run(&mut command(line))?;
