@@ -90,6 +90,8 @@ pub use crate::run::retention::Pruned;
 pub use crate::run::{Job, Mode};
 pub use crate::sandbox::Isolation;
 pub use crate::store::files::{FileStore, MinGeneration, Selection, StampFile};
+#[cfg(feature = "redb")]
+pub use crate::store::redb::{RedbKey, RedbStore, RedbValue};
 #[cfg(feature = "sqlite")]
 pub use crate::store::sqlite::{SqliteStore, TriggerChoice};
 pub use crate::text::{Count, Printable};

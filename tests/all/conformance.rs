@@ -9,8 +9,9 @@ use upcaster::store::conformance::{Fixture, check};
 use upcaster::store::{
     Batch, Change, Changes, Opening, PrivateFolder, Receipt, Record, Stamp, Store,
 };
-use upcaster::{Attempt, FileStore, Result, Selection, SqliteStore};
+use upcaster::{Attempt, FileStore, RedbStore, Result, Selection, SqliteStore};
 
+use crate::redb_tables;
 use crate::support::Site;
 
 struct Table(Site);
@@ -69,6 +70,47 @@ fn sqlite_without_rowid() {
     check_table(
         "CREATE TABLE t (zone DEFAULT 'a', n, doc, PRIMARY KEY (zone, n DESC)) WITHOUT ROWID",
     );
+}
+
+struct Redb(Site, AtomicUsize);
+
+impl Fixture for Redb {
+    fn open(&self) -> Box<dyn Store + '_> {
+        Box::new(RedbStore::open(self.0.path(redb_tables::FILE), "t").unwrap())
+    }
+
+    fn add(&self, records: &[String]) {
+        redb_tables::change::<u64, &str>(&self.0, "t", |table| {
+            for record in records {
+                let key = self.1.fetch_add(1, Ordering::Relaxed) as u64;
+                table.insert(key, &**record).unwrap();
+            }
+        });
+    }
+
+    fn edit(&self, old: &str, new: Option<&str>) {
+        redb_tables::change::<u64, &str>(&self.0, "t", |table| {
+            let removed = table.extract_if(.., |_, record| record == old).unwrap();
+            let keys: Vec<_> = removed.map(|entry| entry.unwrap().0.value()).collect();
+            for (key, new) in keys.into_iter().zip(new) {
+                table.insert(key, new).unwrap();
+            }
+        });
+    }
+
+    fn records(&self) -> Vec<String> {
+        let entries = redb_tables::entries::<u64, &str>(&self.0, "t");
+        entries.into_iter().map(|(_, record)| record).collect()
+    }
+}
+
+#[test]
+fn redb() {
+    check(|| {
+        let fixture = Redb(Site::empty(), AtomicUsize::new(0));
+        fixture.add(&[]);
+        fixture
+    });
 }
 
 struct Lines(Site);

@@ -18,6 +18,7 @@ mod nested;
 mod notebooks;
 mod processes;
 mod projects;
+mod redb_tables;
 mod rollback;
 mod rows;
 mod sandbox;

@@ -57,6 +57,7 @@ pub struct StoreConfig {
     pub commit: Commit,
 
     sqlite: Option<PathBuf>,
+    redb: Option<PathBuf>,
     table: Option<String>,
     column: Option<String>,
     #[cfg(feature = "sqlite")]
@@ -106,6 +107,10 @@ pub enum Place<'a> {
         table: &'a str,
         column: Option<&'a str>,
     },
+    Redb {
+        file: &'a Path,
+        table: &'a str,
+    },
     JsonLines(&'a Path),
     Fixed(&'a Path),
     Folder(&'a Path, crate::Selection),
@@ -114,6 +119,7 @@ pub enum Place<'a> {
 impl Place<'_> {
     pub fn path(&self) -> &Path {
         let (Self::Sqlite { file: path, .. }
+        | Self::Redb { file: path, .. }
         | Self::JsonLines(path)
         | Self::Fixed(path)
         | Self::Folder(path, _)) = self;
@@ -220,22 +226,27 @@ impl StoreConfig {
 
     /// The table defaults to the store's name.
     pub fn place<'a>(&'a self, name: &'a str) -> Result<Place<'a>> {
-        let (kind, place) = match (&self.sqlite, &self.jsonl, &self.fixed, &self.folder) {
-            (Some(file), None, None, None) => {
-                let table = self.table.as_deref().unwrap_or(name);
-                let column = self.column.as_deref();
-                (
-                    "sqlite",
-                    Place::Sqlite {
-                        file,
-                        table,
-                        column,
-                    },
-                )
-            }
-            (None, Some(file), None, None) => ("jsonl", Place::JsonLines(file)),
-            (None, None, Some(file), None) => ("fixed", Place::Fixed(file)),
-            (None, None, None, Some(folder)) => {
+        let table = self.table.as_deref().unwrap_or(name);
+        let column = self.column.as_deref();
+        let (kind, place) = match [
+            &self.sqlite,
+            &self.redb,
+            &self.jsonl,
+            &self.fixed,
+            &self.folder,
+        ] {
+            [Some(file), None, None, None, None] => (
+                "sqlite",
+                Place::Sqlite {
+                    file,
+                    table,
+                    column,
+                },
+            ),
+            [None, Some(file), None, None, None] => ("redb", Place::Redb { file, table }),
+            [None, None, Some(file), None, None] => ("jsonl", Place::JsonLines(file)),
+            [None, None, None, Some(file), None] => ("fixed", Place::Fixed(file)),
+            [None, None, None, None, Some(folder)] => {
                 let all = ["**".to_owned()];
                 let include = self
                     .include
@@ -252,7 +263,7 @@ impl StoreConfig {
             }
             _ => {
                 return Err(Error::usage(
-                    "give exactly one of `sqlite`, `jsonl`, `fixed` and `folder`",
+                    "give exactly one of `sqlite`, `redb`, `jsonl`, `fixed` and `folder`",
                 ));
             }
         };
@@ -262,7 +273,7 @@ impl StoreConfig {
             ("stitcher", !self.stitcher.is_empty(), &["folder"]),
             ("version.file", self.stamp_file().is_some(), &["folder"]),
             ("min_generation", self.min_generation.is_some(), &["folder"]),
-            ("table", self.table.is_some(), &["sqlite"]),
+            ("table", self.table.is_some(), &["sqlite", "redb"]),
             ("column", self.column.is_some(), &["sqlite"]),
             ("triggers", self.triggers.is_some(), &["sqlite"]),
             ("verify_sql", !self.verify_sql.is_empty(), &["sqlite"]),

@@ -18,6 +18,8 @@ use crate::{FileStore, MinGeneration};
 
 pub enum AnyStore {
     Files(Box<FileStore>),
+    #[cfg(feature = "redb")]
+    Redb(Box<crate::RedbStore<'static>>),
     #[cfg(feature = "sqlite")]
     Sqlite(Box<crate::SqliteStore<'static>>),
 }
@@ -47,6 +49,8 @@ impl Opened {
     pub fn job(&mut self) -> Job<'_> {
         let store: &mut dyn Store = match &mut self.store {
             AnyStore::Files(store) => &mut **store,
+            #[cfg(feature = "redb")]
+            AnyStore::Redb(store) => &mut **store,
             #[cfg(feature = "sqlite")]
             AnyStore::Sqlite(store) => &mut **store,
         };
@@ -118,6 +122,7 @@ impl Project {
                 Place::Sqlite { table, column, .. } => {
                     format!("{table}\0{}", column.unwrap_or_default()).to_ascii_lowercase()
                 }
+                Place::Redb { table, .. } => table.to_owned(),
                 Place::JsonLines(_) | Place::Fixed(_) => String::new(),
                 Place::Folder(..) if config.domains.is_empty() => config.domain(name).to_owned(),
                 Place::Folder(..) => String::new(),
@@ -149,6 +154,7 @@ impl Project {
         };
         let store = match place {
             Place::Sqlite { table, column, .. } => sqlite(real, table, *column, config, others)?,
+            Place::Redb { table, .. } => redb(real, table, config, others)?,
             Place::JsonLines(_) => Some(self.files(FileStore::json_lines(path), config)),
             Place::Fixed(_) => Some(self.files(FileStore::fixed(path), config)),
             Place::Folder(_, selection) => {
@@ -266,5 +272,31 @@ fn sqlite(
 ) -> Result<Option<AnyStore>> {
     Err(Error::usage(
         "this build has no SQLite; turn on upcaster's `sqlite` feature",
+    ))
+}
+
+/// Absent if the store is optional and its table does not exist.
+#[cfg(feature = "redb")]
+fn redb(
+    file: &Path,
+    table: &str,
+    config: &StoreConfig,
+    others: &[Opened],
+) -> Result<Option<AnyStore>> {
+    use crate::RedbStore;
+    let sibling = others.iter().find_map(|other| match &other.store {
+        AnyStore::Redb(store) if other.path == file => Some(store.sibling_named(table)),
+        _ => None,
+    });
+    let store = sibling.map_or_else(|| RedbStore::open(file, table), Ok)?;
+    let store = (config.versioning().into_iter()).fold(store, RedbStore::versioned_by);
+    let is_absent = config.optional && store.lacks_table();
+    Ok((!is_absent).then(|| AnyStore::Redb(Box::new(store))))
+}
+
+#[cfg(not(feature = "redb"))]
+fn redb(_: &Path, _: &str, _: &StoreConfig, _: &[Opened]) -> Result<Option<AnyStore>> {
+    Err(Error::usage(
+        "this build has no redb; turn on upcaster's `redb` feature",
     ))
 }

@@ -123,7 +123,7 @@ fn begin(turn: &mut Turn, id: &RunId, migration: &Attempt) -> Result<String> {
         .filter(|_| attempt.scope != migration.scope)
     {
         return Err(Error::refused(format!(
-            "the run was on the files with {then}; set that again to roll it back"
+            "the run was on the records with {then}; set that again to roll it back"
         )));
     }
     if in_effect(&turn.history).last() != Some(&migration) {

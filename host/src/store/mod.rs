@@ -5,6 +5,8 @@ pub(crate) mod files;
 mod in_use;
 mod operation;
 pub(crate) mod private;
+#[cfg(feature = "redb")]
+pub(crate) mod redb;
 mod relation;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;

@@ -1,6 +1,7 @@
 //! The `upcaster` command. Each subcommand parses its arguments, calls the library and prints.
 
 mod build;
+mod completions;
 mod downgrade;
 mod history;
 mod init;
@@ -68,6 +69,7 @@ enum Command {
     Build(build::Build),
     Test(test::Test),
     Inspect(inspect::Inspect),
+    Completions(completions::Completions),
 }
 
 const EXIT_STATUSES: &str = "\
@@ -130,6 +132,7 @@ fn run(command: Command, terminal: &mut Terminal) -> Result<Exit> {
         Command::Build(command) => command.run(terminal),
         Command::Test(command) => command.run(terminal),
         Command::Inspect(command) => command.run(terminal),
+        Command::Completions(command) => Ok(command.run()),
     }
 }
 

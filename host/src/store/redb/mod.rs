@@ -1,0 +1,319 @@
+//! Records in a redb table.
+
+mod ledger;
+mod shared;
+mod types;
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use redb::{Database, TableDefinition, TableError, TableHandle};
+use serde::{Deserialize, Serialize};
+
+use self::shared::Shared;
+use self::types::{Edit, Types};
+pub use self::types::{RedbKey, RedbValue};
+use super::private::found;
+use super::{Batch, Change, Changes, Opening, PrivateFolder, Receipt, Stamp, Store, missing};
+use crate::error::{Cannot, Error, Result};
+use crate::history::Attempt;
+use crate::locate::Versioning;
+use crate::text::{hex, parse_hex, suggest};
+
+/// The values of a redb table.
+///
+/// They are replaced in one transaction with the stamp and the history, which live in the tables
+/// `upcaster_stamps` and `upcaster_history`. Originals go to `.upcaster/` beside the database.
+///
+/// ```
+/// use redb::{Database, TableDefinition};
+/// use upcaster::{Migrator, RedbStore, Result};
+///
+/// const PLAYERS: TableDefinition<u64, &str> = TableDefinition::new("players");
+///
+/// fn start_up(migrator: &Migrator, database: &Database) -> Result<()> {
+///     migrator.migrate("player", &mut RedbStore::new(database, "game.redb", PLAYERS)?)?;
+///     Ok(())
+/// }
+/// ```
+pub struct RedbStore<'d> {
+    shared: Rc<RefCell<Shared<'d>>>,
+    table: String,
+    /// Absent if the database is to tell.
+    declared: Option<&'static dyn Types>,
+    versioning: Option<Versioning>,
+    has_joined: bool,
+    /// Absent until it has begun, and if an application has yet to create the table.
+    types: Option<&'static dyn Types>,
+    last_key: Option<Vec<u8>>,
+}
+
+impl RedbStore<'static> {
+    /// For a table in a database file, which must exist. The file is open only during a run.
+    pub fn open(file: impl AsRef<Path>, table: &str) -> Result<Self> {
+        let shared = Shared::new(real_path(file.as_ref())?, None);
+        Ok(Self::sharing(Rc::new(shared.into()), table, None))
+    }
+}
+
+impl<'d> RedbStore<'d> {
+    /// Uses the application's own database, which it opened from `file`. A table that does not
+    /// exist yet counts as empty.
+    pub fn new<K: RedbKey, V: RedbValue>(
+        database: &'d Database,
+        file: impl AsRef<Path>,
+        table: TableDefinition<K, V>,
+    ) -> Result<Self> {
+        let shared = Shared::new(real_path(file.as_ref())?, Some(database));
+        let types = Some(types::of::<K, V>());
+        Ok(Self::sharing(Rc::new(shared.into()), table.name(), types))
+    }
+
+    /// Another store in the same database. When they are in one run, they commit together.
+    pub fn sibling<K: RedbKey, V: RedbValue>(&self, table: TableDefinition<K, V>) -> Self {
+        let types = Some(types::of::<K, V>());
+        Self::sharing(Rc::clone(&self.shared), table.name(), types)
+    }
+
+    pub(crate) fn sibling_named(&self, table: &str) -> Self {
+        Self::sharing(Rc::clone(&self.shared), table, None)
+    }
+
+    fn sharing(
+        shared: Rc<RefCell<Shared<'d>>>,
+        table: &str,
+        declared: Option<&'static dyn Types>,
+    ) -> Self {
+        Self {
+            shared,
+            table: table.to_owned(),
+            declared,
+            versioning: None,
+            has_joined: false,
+            types: None,
+            last_key: None,
+        }
+    }
+
+    /// Reads and writes a version in each record, in place of a stamp.
+    pub fn versioned_by(mut self, versioning: Versioning) -> Self {
+        self.versioning = Some(versioning);
+        self
+    }
+
+    pub(crate) fn lacks_table(&self) -> bool {
+        self.shared.borrow().lacks_table(&self.table)
+    }
+
+    fn find_types(&self) -> Result<Option<&'static dyn Types>> {
+        let (shared, table) = (self.shared.borrow(), &self.table);
+        let snapshot = shared.snapshot()?;
+        if table.is_empty() || table.starts_with("upcaster_") {
+            return Err(Error::usage(format!(
+                "`{table}` cannot be a table of records; correct `table`"
+            )));
+        }
+        // redb tells a table's types only to one who guesses wrong.
+        let stored = match snapshot.open_table(TableDefinition::<(), ()>::new(table)) {
+            Err(TableError::TableTypeMismatch(stored)) => stored,
+            Err(TableError::TableDoesNotExist(_)) if self.declared.is_some() => return Ok(None),
+            Err(TableError::TableDoesNotExist(_)) => {
+                let tables = snapshot.list_tables().cannot("list the tables")?;
+                let remedy = suggest(table, tables.map(|table| table.name().to_owned()));
+                return Err(Error::usage(format!(
+                    "there is no table `{table}`; {remedy}"
+                )));
+            }
+            Err(error) => return Err(error).cannot(format_args!("open `{table}`")),
+            Ok(_) => {
+                return Err(Error::usage(format!(
+                    "`{table}` has no values; correct `table`"
+                )));
+            }
+        };
+        let (key, value) = (stored.stored_key(), stored.stored_value());
+        let (types, remedy) = match self.declared {
+            Some(types) => (
+                Some(types).filter(|types| types.names() == [key.clone(), value.clone()]),
+                "give its `TableDefinition` those types",
+            ),
+            None => (
+                types::named(key, value),
+                "its keys must be `&[u8]`, `&str`, `String`, `u32`, `u64`, `u128`, `i32` or `i64`, \
+                 and its values `&[u8]`, `Vec<u8>`, `&str` or `String`",
+            ),
+        };
+        let (key, value) = (key.name(), value.name());
+        let mismatch = || Error::usage(format!("`{table}` maps `{key}` to `{value}`; {remedy}"));
+        types.map(Some).ok_or_else(mismatch)
+    }
+
+    fn apply(&self, types: &dyn Types, edits: &[Edit]) -> Result<()> {
+        let (shared, table) = (self.shared.borrow(), &self.table);
+        let written = (shared.writer()).map_or(Ok(()), |writer| types.write(writer, table, edits));
+        written.cannot(format_args!("write `{table}`"))
+    }
+}
+
+fn real_path(file: &Path) -> Result<PathBuf> {
+    let real = found(file.canonicalize()).cannot(format_args!("open {}", file.display()))?;
+    real.ok_or_else(|| missing(file))
+}
+
+/// What is kept of a dropped record.
+#[derive(Serialize, Deserialize)]
+struct Remains {
+    key_hex: String,
+    #[serde(flatten)]
+    body: Body,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Body {
+    Text(String),
+    Hex(String),
+}
+
+impl Remains {
+    fn write(key: &[u8], body: &[u8]) -> Result<String> {
+        let body = str::from_utf8(body)
+            .map_or_else(|_| Body::Hex(hex(body)), |text| Body::Text(text.into()));
+        let key_hex = hex(key);
+        serde_json::to_string(&Self { key_hex, body }).cannot("keep a dropped record")
+    }
+
+    /// The stored key and the record.
+    fn read(text: &str) -> Option<(Vec<u8>, Vec<u8>)> {
+        let Self { key_hex, body } = serde_json::from_str(text).ok()?;
+        let body = match body {
+            Body::Text(text) => text.into_bytes(),
+            Body::Hex(digits) => parse_hex(&digits)?,
+        };
+        Some((parse_hex(&key_hex)?, body))
+    }
+}
+
+impl Store for RedbStore<'_> {
+    fn name(&self) -> String {
+        self.table.clone()
+    }
+
+    fn versioning(&self) -> Option<&Versioning> {
+        self.versioning.as_ref()
+    }
+
+    /// The table's types, since its originals mean nothing in a table of others.
+    fn scope(&self) -> Option<String> {
+        let [key, value] = self.types?.names();
+        Some(format!(
+            "keys of `{}` and values of `{}`",
+            key.name(),
+            value.name()
+        ))
+    }
+
+    fn begin(&mut self, opening: &Opening) -> Result<()> {
+        if self
+            .versioning
+            .as_ref()
+            .and_then(Versioning::column_name)
+            .is_some()
+        {
+            return Err(Error::usage(
+                "a redb table has no columns; use `version.field`",
+            ));
+        }
+        (self.has_joined, self.last_key) = (true, None);
+        self.shared.borrow_mut().join(opening)?;
+        self.types = self.find_types()?;
+        Ok(())
+    }
+
+    fn stamp(&mut self) -> Result<Option<Stamp>> {
+        let stamp = ledger::stamp(self.shared.borrow().snapshot()?, &self.table);
+        let stamp = stamp.cannot("read the stamp")?;
+        (stamp.map(|text| Stamp::from_json(text.as_bytes()))).transpose()
+    }
+
+    fn history(&mut self) -> Result<Vec<Attempt>> {
+        let history = ledger::history(self.shared.borrow().snapshot()?, &self.table);
+        (history.cannot("read the history")?.iter())
+            .map(|text| Attempt::from_json(text.as_bytes()))
+            .collect()
+    }
+
+    fn read(&mut self, batch: &mut Batch) -> Result<()> {
+        let (shared, table) = (self.shared.borrow(), &self.table);
+        let Some(types) = self.types else {
+            return Ok(());
+        };
+        (types.read(shared.snapshot()?, table, &mut self.last_key, batch))
+            .cannot(format_args!("read `{table}`"))
+    }
+
+    fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
+        let Some(types) = self.types else {
+            return Ok(());
+        };
+        let mut edits = Vec::new();
+        for (place, (record, change)) in changes.iter().enumerate() {
+            match change {
+                Change::Keep => {}
+                Change::Replace { body, .. } if types.can_hold(body) => {
+                    edits.push((record.address, Some(body)));
+                }
+                Change::Replace { .. } => {
+                    receipt.reject(
+                        place,
+                        "the result is not UTF-8, and the table holds strings",
+                    );
+                }
+                Change::Drop => {
+                    receipt.dropped(place, Remains::write(record.address, record.body)?);
+                    edits.push((record.address, None));
+                }
+            }
+        }
+        self.apply(types, &edits)
+    }
+
+    fn reinsert(&mut self, _: &str, remains: &str) -> Result<Option<String>> {
+        let damaged =
+            || Error::storage("a dropped record's original is damaged; restore `.upcaster/`");
+        let (key, body) = Remains::read(remains).ok_or_else(damaged)?;
+        let Some(types) = self.types else {
+            return Ok(Some("its table is gone".into()));
+        };
+        let shared = self.shared.borrow();
+        let has_key = |writer| types.has(writer, &self.table, &key);
+        let is_taken = shared.writer().map_or(Ok(false), has_key);
+        if is_taken.cannot(format_args!("read `{}`", self.table))? {
+            return Ok(Some("another record has its key".into()));
+        }
+        self.apply(types, &[(&key, Some(&body))]).map(|()| None)
+    }
+
+    fn stage(&mut self, attempt: &Attempt, stamp: Option<&Stamp>) -> Result<()> {
+        let shared = self.shared.borrow();
+        let record = |writer| ledger::record(writer, &self.table, attempt, stamp);
+        (shared.writer().map_or(Ok(()), record)).cannot("write the history")
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.shared.borrow_mut().commit()
+    }
+
+    fn end(&mut self) {
+        if std::mem::take(&mut self.has_joined) {
+            self.shared.borrow_mut().leave();
+        }
+    }
+
+    fn private_folder(&self) -> Option<PrivateFolder> {
+        let file = &self.shared.borrow().file;
+        let name = [file.file_name()?.as_encoded_bytes(), self.table.as_bytes()];
+        Some(PrivateFolder::new(file.parent()?, &name).owned_like(file))
+    }
+}
