@@ -104,6 +104,15 @@ pub(crate) fn without_mark(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
+/// What follows a byte order mark, unless a file is binary and only begins like one.
+pub(crate) fn after_mark(file: &[u8]) -> Option<&[u8]> {
+    (file.strip_prefix("\u{feff}".as_bytes())).filter(|rest| is_text(rest))
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
+}
+
 /// Text without what depends on where it was saved: a byte order mark and carriage returns.
 pub(crate) fn plain_bytes(text: &[u8]) -> impl Iterator<Item = u8> {
     (without_mark(text).iter().copied()).filter(|&byte| byte != b'\r')
@@ -121,9 +130,8 @@ pub(crate) fn escape_invalid(bytes: &[u8]) -> String {
 /// Two records, to be compared by eye: both as text, or else both as lines of hex.
 pub(crate) fn side_by_side(a: &[u8], b: &[u8]) -> [String; 2] {
     const MOST_BYTES: usize = 256 << 10;
-    let is_text = |bytes: &&[u8]| !bytes.contains(&0) && str::from_utf8(bytes).is_ok();
     let line = |bytes: &[u8]| bytes.chunks(4).map(hex).collect::<Vec<_>>().join(" ");
-    let as_text = [a, b].iter().all(is_text);
+    let as_text = [a, b].into_iter().all(is_text);
     [a, b].map(|bytes| {
         let bytes = &bytes[..bytes.len().min(MOST_BYTES + 1)];
         let text = match as_text {

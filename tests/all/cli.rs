@@ -110,3 +110,17 @@ fn steady(site: &Site, output: &str) -> String {
             .into_owned()
     })
 }
+
+#[test]
+fn bash_completes_a_command_and_its_flag() {
+    let site = Site::empty();
+    site.write("script", site.ok("completions bash").stdout);
+    let complete = "source script; COMP_WORDS=(upcaster migrate --dry); COMP_CWORD=2
+        _upcaster upcaster --dry migrate; echo $COMPREPLY";
+    let bash = site
+        .program("bash")
+        .args(["-c", complete])
+        .output()
+        .unwrap();
+    assert_eq!(Ran::from(bash).stdout, "--dry-run\n");
+}

@@ -391,3 +391,13 @@ fn a_run_by_root_does_not_lock_the_owner_out() {
         );
     }
 }
+
+#[test]
+fn a_binary_file_that_begins_like_a_byte_order_mark_reaches_its_step_whole() {
+    let site = Site::new("player", &FOLDER.replace("probe", "stats"));
+    site.write("data/a", b"\xef\xbb\xbf\0\x01\0\0\0");
+    site.ok(TO_2);
+    let health = (0x00bf_bbef as f32 / 100.0).to_le_bytes();
+    let new = [health, 1_i32.to_le_bytes(), [0; 4]].concat();
+    assert_eq!(fs::read(site.path("data/a")).unwrap(), new);
+}

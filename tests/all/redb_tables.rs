@@ -95,11 +95,12 @@ fn tables_of_one_database_commit_together() {
 
 #[test]
 fn a_table_of_strings_takes_only_text() {
-    let site = Site::new("probe", &STORE.replace("probe", "raw"));
-    fill(&site, "t", &["a"]);
-    site.ok(TO_2);
-    assert_eq!(records(&site, "t"), ["a!"]);
-    assert!(<&str>::holding(b"\xff").is_none());
+    let site = Site::new("player", &STORE.replace("probe", "stats"));
+    // The step makes the float 0.75 of these bytes, and then 0.01, which is no text.
+    let old = ["K\0\0\0mana", "\x01\0\0\0mana"];
+    fill(&site, "t", &old);
+    site.run(TO_2).exits(1).says("1 of 2").says("not UTF-8");
+    assert_eq!(records(&site, "t"), old);
 }
 
 #[test]

@@ -48,6 +48,7 @@ pub fn lint() -> Result<()> {
     for scope in [
         "--workspace --all-targets",
         "--lib --no-default-features",
+        "--lib --no-default-features --features redb",
         &format!("--workspace --all-targets {PLUGINS} {PLUGINS_TARGET_DIR}"),
     ] {
         run(&mut cargo(&format!(

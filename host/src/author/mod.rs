@@ -66,7 +66,7 @@ impl PluginSource {
         if folder.is_file()
             || folder
                 .read_dir()
-                .is_ok_and(|mut entries| entries.next().is_some())
+                .is_ok_and(|entries| entries.flatten().any(|entry| entry.file_name() != ".git"))
         {
             return Err(Error::usage(format!(
                 "{shown} exists and is not empty; choose another name"
@@ -155,7 +155,7 @@ impl PluginSource {
             None => self.folder.join(name),
         };
         // Renamed into place, so that a run meanwhile never reads half a plugin.
-        let draft = file.with_extension("partial");
+        let draft = file.with_extension(format!("{}.partial", std::process::id()));
         (file.parent().into_iter().try_for_each(fs::create_dir_all))
             .and_then(|()| fs::write(&draft, component))
             .and_then(|()| fs::rename(&draft, &file))

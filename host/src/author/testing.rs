@@ -16,7 +16,7 @@ use crate::report::Failure;
 use crate::resolve::{Direction, Hop, StepId};
 use crate::sanity::{self, is_same_json};
 use crate::store::RecordKind;
-use crate::text::{side_by_side, without_mark};
+use crate::text::{after_mark, side_by_side};
 use crate::version::Version;
 
 /// The outcome of testing some plugins.
@@ -196,7 +196,7 @@ impl Suite {
             hops,
             kind: RecordKind::File,
             key: &file.key,
-            old: without_mark(&old),
+            old: after_mark(&old).unwrap_or(&old),
         };
         self.run(name, &case, |test, found| {
             match file.expected()? {

@@ -11,6 +11,7 @@ use std::mem;
 use serde::Deserialize;
 
 use super::json::{Document, Error, Key, Kind, Value};
+use crate::text::shorten;
 
 /// How a step's language reads numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -37,11 +38,11 @@ impl Splice {
                 originals: HashMap::new(),
             };
             let mut document = Document::parse(old)?;
-            splicer.assign(&mut document, &new)?;
+            splicer.assign(None, &mut document, &new)?;
             // Only now is it known which values left their places, and may have turned up elsewhere.
             if splicer.index_displaced()? {
                 document = Document::parse(old)?;
-                splicer.assign(&mut document, &new)?;
+                splicer.assign(None, &mut document, &new)?;
             }
             document.write(out)
         };
@@ -51,26 +52,114 @@ impl Splice {
 
 struct Splicer<'a> {
     numbers: Splice,
-    displaced: Vec<Value<'a>>,
-    /// Displaced values and all within them, by fingerprint.
-    originals: HashMap<u64, Value<'a>>,
+    displaced: Vec<(Name, Value<'a>)>,
+    /// Displaced values and all within them, by fingerprint: under their name, and under none.
+    originals: HashMap<(u64, Name), Original<'a>>,
+}
+
+/// The hash of a member's name. An item has none.
+type Name = Option<u64>;
+
+struct Original<'a> {
+    value: Value<'a>,
+    /// Whether another has the same fingerprint, and other digits.
+    is_ambiguous: bool,
+}
+
+/// The members or items that have one fingerprint, in order.
+struct Alike<'a, T> {
+    places: VecDeque<T>,
+    first: Original<'a>,
+}
+
+impl<'a> Original<'a> {
+    fn new(value: &Value<'a>) -> Self {
+        Self {
+            value: value.clone(),
+            is_ambiguous: false,
+        }
+    }
+
+    fn meet(&mut self, other: &Value<'a>) -> Result<(), Error> {
+        if self.value.original() != other.original() {
+            self.is_ambiguous |= fingerprint(&self.value, true)? != fingerprint(other, true)?;
+            if other.kind() == Kind::Number && is_integer(other) {
+                self.value = other.clone();
+            }
+        }
+        Ok(())
+    }
+
+    fn unambiguous(&self) -> Result<&Value<'a>, Error> {
+        match self.is_ambiguous {
+            true => Err(ambiguous(&self.value)),
+            false => Ok(&self.value),
+        }
+    }
+}
+
+fn ambiguous(value: &Value) -> Error {
+    let text = shorten(String::from_utf8_lossy(value.original()).into_owned(), 60);
+    Error::new(format_args!(
+        "the step's language cannot tell {text} from another value whose digits differ, and one of \
+         them has moved; move it with a declarative step, or a step on bytes"
+    ))
 }
 
 impl<'a> Splicer<'a> {
-    fn assign(&mut self, old: &mut Value<'a>, new: &Value<'a>) -> Result<(), Error> {
+    fn assign(&mut self, name: Name, old: &mut Value<'a>, new: &Value<'a>) -> Result<(), Error> {
         match (old.kind(), new.kind()) {
             _ if old.original() == new.original() => {}
             (Kind::Object, Kind::Object) => self.object(old, new)?,
             (Kind::Array, Kind::Array) => self.array(old, new)?,
-            (Kind::String, Kind::String) if text(old).is_some_and(|old| Some(old) == text(new)) => {
-            }
-            (Kind::Number, Kind::Number) if self.is_same_number(old, new) => {}
+            _ if self.is_same_scalar(old, new) => {}
             _ => {
-                let arrival = self.arrival(new)?;
-                self.displace(mem::replace(old, arrival));
+                let arrival = self.arrival(name, new)?;
+                self.displaced.push((name, mem::replace(old, arrival)));
             }
         }
         Ok(())
+    }
+
+    fn is_same_scalar(&self, old: &Value, new: &Value) -> bool {
+        match (old.kind(), new.kind()) {
+            (Kind::String, Kind::String) => text(old).is_some_and(|old| Some(old) == text(new)),
+            (Kind::Number, Kind::Number) => self.is_same_number(old, new),
+            _ => false,
+        }
+    }
+
+    /// Whether a value that turns up under another name may be taken for this old one. An integer
+    /// may as well be new, and must not become a float by chance.
+    fn may_descend(&self, old: &Value, new: &Value) -> Result<bool, Error> {
+        let is_in_doubt = self.numbers == Splice::JsonDoubles
+            && (old.kind(), new.kind()) == (Kind::Number, Kind::Number)
+            && is_integer(new)
+            && !is_integer(old);
+        match is_in_doubt && digits(old) != digits(new) {
+            true => Err(ambiguous(old)),
+            false => Ok(!is_in_doubt),
+        }
+    }
+
+    fn fingerprint(&self, value: &Value) -> Result<u64, Error> {
+        fingerprint(value, self.numbers == Splice::JsonDecimals)
+    }
+
+    fn group<T>(
+        &self,
+        groups: &mut HashMap<u64, Alike<'a, T>>,
+        place: T,
+        value: &Value<'a>,
+    ) -> Result<(), Error> {
+        let alike = groups
+            .entry(self.fingerprint(value)?)
+            .or_insert_with(|| Alike {
+                places: VecDeque::new(),
+                first: Original::new(value),
+            });
+        alike.places.push_back(place);
+        alike.first.meet(value)
     }
 
     fn is_same_number(&self, old: &Value, new: &Value) -> bool {
@@ -100,117 +189,161 @@ impl<'a> Splicer<'a> {
                 }
             }
         }
-        let mut gone = HashMap::<u64, VecDeque<String>>::new();
+        let mut gone = HashMap::new();
         for (name, member) in old.members()? {
             if !new.has(Key::Name(&name))? {
-                (gone.entry(fingerprint(member)?).or_default()).push_back(name.into_owned());
+                self.group(&mut gone, name.into_owned(), member)?;
             }
         }
         for (name, member) in new.members()? {
             let key = Key::Name(&name);
             if !gone.is_empty()
                 && !old.has(key)?
-                && let Some(former) = gone
-                    .get_mut(&fingerprint(member)?)
-                    .and_then(VecDeque::pop_front)
+                && let Some(alike) = gone.get_mut(&self.fingerprint(member)?)
+                && let Some(former) = alike.places.pop_front()
             {
+                alike.first.unambiguous()?;
                 old.rename(Key::Name(&former), &name)?;
+                if !self.may_descend(old.at(key)?, member)? {
+                    old.set(key, Value::made(member.original()))?;
+                }
             }
+            let name = || Some(hash(&name));
             match old.find_mut(key)? {
-                Some(slot) => self.assign(slot, member)?,
-                None => old.insert(key, self.arrival(member)?)?,
+                Some(slot) if slot.original() == member.original() => {}
+                Some(slot) => self.assign(name(), slot, member)?,
+                None => old.insert(key, self.arrival(name(), member)?)?,
             }
         }
-        let mut gone: Vec<_> = gone.into_values().flatten().collect();
+        let mut gone: Vec<_> = gone.into_values().flat_map(|alike| alike.places).collect();
         gone.sort();
         for name in gone {
-            (old.remove(Key::Name(&name))?.into_iter()).for_each(|value| self.displace(value));
+            let value = old.remove(Key::Name(&name))?;
+            self.displaced
+                .extend(value.map(|value| (Some(hash(&name)), value)));
         }
         Ok(())
     }
 
     /// Each item comes from an equal old one if there is any, and otherwise from the next one left.
     fn array(&mut self, old: &mut Value<'a>, new: &Value<'a>) -> Result<(), Error> {
-        let mut places = HashMap::<u64, VecDeque<usize>>::new();
+        let mut groups = HashMap::new();
         for (place, item) in old.items()?.enumerate() {
-            places
-                .entry(fingerprint(item)?)
-                .or_default()
-                .push_back(place);
+            self.group(&mut groups, place, item)?;
         }
         let mut items: Vec<_> = old.items_mut()?.map(|item| Some(mem::take(item))).collect();
         let mut sources = Vec::new();
-        for item in new.items()? {
-            let place = places
-                .get_mut(&fingerprint(item)?)
-                .and_then(VecDeque::pop_front);
-            sources.push(place.and_then(|place| items[place].take()));
+        let mut used = Vec::new();
+        for (place, item) in new.items()?.enumerate() {
+            let print = self.fingerprint(item)?;
+            let alike = groups.get_mut(&print);
+            let found = alike.and_then(|alike| Some((alike.places.pop_front()?, &alike.first)));
+            if let Some((source, first)) = found.filter(|(_, first)| first.is_ambiguous) {
+                used.push(print);
+                if source != place {
+                    return Err(ambiguous(&first.value));
+                }
+            }
+            sources.push(found.and_then(|(source, _)| items[source].take()));
+        }
+        // Nothing tells which of them have stayed.
+        if let Some(alike) = used
+            .iter()
+            .map(|print| &groups[print])
+            .find(|alike| !alike.places.is_empty())
+        {
+            return Err(ambiguous(&alike.first.value));
         }
         let (length, mut left) = (items.len(), items.into_iter().flatten());
         for (place, (item, source)) in new.items()?.zip(sources).enumerate() {
             let value = match source.or_else(|| left.next()) {
-                Some(mut source) => self.assign(&mut source, item).map(|()| source)?,
-                None => self.arrival(item)?,
+                Some(mut source) => self.assign(None, &mut source, item).map(|()| source)?,
+                None => self.arrival(None, item)?,
             };
             match place < length {
                 true => old.set(place, value)?,
                 false => old.push(value)?,
             }
         }
-        left.for_each(|value| self.displace(value));
+        self.displaced.extend(left.map(|value| (None, value)));
         (new.len()?..length)
             .rev()
             .try_for_each(|place| old.remove(place).map(drop))
     }
 
     /// A value that is new in its place. What it shares with displaced values gets their bytes.
-    fn arrival(&mut self, new: &Value<'a>) -> Result<Value<'a>, Error> {
+    fn arrival(&mut self, name: Name, new: &Value<'a>) -> Result<Value<'a>, Error> {
         let mut value = Value::made(new.original());
         if self.originals.is_empty() {
             return Ok(value);
         }
-        if let Some((print, original)) = self.originals.remove_entry(&fingerprint(new)?) {
-            value = original.clone();
-            self.assign(&mut value, new)?;
-            self.originals.insert(print, original);
-        } else if new.kind() == Kind::Object {
-            for ((_, slot), (_, member)) in value.members_mut()?.zip(new.members()?) {
-                *slot = self.arrival(member)?;
+        match (self.original(name, new)?, new.kind()) {
+            (Some(mut original), Kind::Object | Kind::Array) if original.kind() == new.kind() => {
+                self.assign(name, &mut original, new)?;
+                return Ok(original);
             }
-        } else if new.kind() == Kind::Array {
-            for (slot, item) in value.items_mut()?.zip(new.items()?) {
-                *slot = self.arrival(item)?;
+            (Some(original), _) if self.is_same_scalar(&original, new) => return Ok(original),
+            (_, Kind::Object) => {
+                for ((_, slot), (name, member)) in value.members_mut()?.zip(new.members()?) {
+                    *slot = self.arrival(Some(hash(name)), member)?;
+                }
             }
+            (_, Kind::Array) => {
+                for (slot, item) in value.items_mut()?.zip(new.items()?) {
+                    *slot = self.arrival(None, item)?;
+                }
+            }
+            _ => {}
         }
         Ok(value)
     }
 
-    fn displace(&mut self, value: Value<'a>) {
-        let has_one_spelling = match value.kind() {
-            Kind::Object | Kind::Array => false,
-            Kind::Number => is_integer(&value),
-            Kind::String => value
-                .original()
-                .iter()
-                .all(|&byte| byte != b'\\' && byte.is_ascii()),
-            _ => true,
+    /// The displaced value that this one was, by preference one of the same name.
+    fn original(&self, name: Name, new: &Value) -> Result<Option<Value<'a>>, Error> {
+        let print = self.fingerprint(new)?;
+        if let Some(namesake) = name.and_then(|_| self.originals.get(&(print, name))) {
+            return namesake.unambiguous().cloned().map(Some);
+        }
+        let Some(original) = self.originals.get(&(print, None)) else {
+            return Ok(None);
         };
-        self.displaced.extend((!has_one_spelling).then_some(value));
+        let original = original.unambiguous()?;
+        Ok(self.may_descend(original, new)?.then(|| original.clone()))
     }
 
-    /// Returns whether there are any.
+    /// Returns whether any has a spelling to keep.
     fn index_displaced(&mut self) -> Result<bool, Error> {
-        while let Some(value) = self.displaced.pop() {
+        if (self.displaced.iter()).all(|(_, value)| has_one_spelling(value)) {
+            return Ok(false);
+        }
+        while let Some((name, value)) = self.displaced.pop() {
             match value.kind() {
-                Kind::Object => value
-                    .members()?
-                    .for_each(|(_, member)| self.displace(member.clone())),
-                Kind::Array => value.items()?.for_each(|item| self.displace(item.clone())),
+                Kind::Object => self.displaced.extend(
+                    (value.members()?).map(|(name, member)| (Some(hash(name)), member.clone())),
+                ),
+                Kind::Array => {
+                    (self.displaced).extend(value.items()?.map(|item| (None, item.clone())))
+                }
                 _ => {}
             }
-            self.originals.insert(fingerprint(&value)?, value);
+            let print = self.fingerprint(&value)?;
+            for name in [name, None] {
+                let original = self.originals.entry((print, name));
+                original
+                    .or_insert_with(|| Original::new(&value))
+                    .meet(&value)?;
+            }
         }
-        Ok(!self.originals.is_empty())
+        Ok(true)
+    }
+}
+
+fn has_one_spelling(value: &Value) -> bool {
+    match value.kind() {
+        Kind::Object | Kind::Array => false,
+        Kind::Number => is_integer(value),
+        Kind::String => (value.original().iter()).all(|&byte| byte != b'\\' && byte.is_ascii()),
+        _ => true,
     }
 }
 
@@ -234,19 +367,25 @@ fn text<'a>(string: &'a Value) -> Option<std::borrow::Cow<'a, str>> {
     crate::locate::string(string.original())
 }
 
-/// The same for equal values, however they are spelled. A chance match costs only a spelling.
-fn fingerprint(value: &Value) -> Result<u64, Error> {
-    fn hash(parts: impl Hash) -> u64 {
-        BuildHasherDefault::<DefaultHasher>::new().hash_one(parts)
-    }
+fn hash(parts: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(parts)
+}
+
+/// The same for equal values, however they are spelled. Unless `exact`, floats count as doubles.
+fn fingerprint(value: &Value, exact: bool) -> Result<u64, Error> {
     Ok(match value.kind() {
         Kind::Object => value.members()?.try_fold(0_u64, |sum, (name, member)| {
-            fingerprint(member).map(|member| sum.wrapping_add(hash((name, member))))
+            fingerprint(member, exact).map(|member| sum.wrapping_add(hash((name, member))))
         })?,
         Kind::Array => (value.items()?).try_fold(1, |before, item| {
-            fingerprint(item).map(|item| hash((before, item)))
+            fingerprint(item, exact).map(|item| hash((before, item)))
         })?,
-        Kind::Number => hash(float(value).map(|number| (number + 0.0).to_bits())),
+        Kind::Number => {
+            let double = float(value).unwrap_or_default() + 0.0;
+            // Every language keeps large integers exact, and knows them from floats.
+            let is_large = is_integer(value) && double.abs() >= 2_f64.powi(53);
+            hash((double.to_bits(), (exact || is_large).then(|| digits(value))))
+        }
         Kind::String => hash(text(value)),
         _ => hash(value.original()),
     })
@@ -305,13 +444,60 @@ mod tests {
                 r#"{"in":{"b":{"y":1.0,"x":2}}}"#,
             ),
             (
-                r#"{"a":1.0}"#,
-                r#"{"a":{"value":1}}"#,
-                r#"{"a":{"value":1.0}}"#,
+                r#"{"a":1.50}"#,
+                r#"{"a":{"value":1.5}}"#,
+                r#"{"a":{"value":1.50}}"#,
+            ),
+            (
+                r#"{"a":1.0,"b":1,"c":1.000000000000000002}"#,
+                r#"{"s":{"a":1,"b":1,"c":1}}"#,
+                r#"{"s":{"a":1.0,"b":1,"c":1.000000000000000002}}"#,
+            ),
+            (
+                "[9007199254740992, 9007199254740993]",
+                "[9007199254740993]",
+                "[9007199254740993]",
             ),
         ] {
             assert_eq!(splice(Splice::JsonDoubles, old, new), expected);
         }
+    }
+
+    #[test]
+    fn a_new_integer_never_becomes_a_float() {
+        for (old, new) in [
+            (r#"{"w":2.0}"#, r#"{"w":6,"version":2}"#),
+            (r#"{"old":0.0}"#, r#"{"count":0}"#),
+            (r#"{"old":{"x":0.0}}"#, r#"{"count":0}"#),
+        ] {
+            assert_eq!(splice(Splice::JsonDoubles, old, new), new);
+        }
+    }
+
+    #[test]
+    fn moved_numbers_that_share_a_double_are_never_confused() {
+        let (a, b) = ("0.10000000000000000001", "0.10000000000000000002");
+        let (list, pair) = (format!("[{a},{b}]"), format!(r#"{{"a":{a},"b":{b}}}"#));
+        for (old, new) in [
+            (&*list, "[0.1]"),
+            (&list, "[7,0.1,0.1]"),
+            (&pair, r#"{"x":0.1,"y":0.1}"#),
+            (&pair, r#"{"s":[0.1,0.1]}"#),
+            (r#"{"old":1e-400}"#, r#"{"count":0}"#),
+        ] {
+            let result = Splice::JsonDoubles.apply(old.as_bytes(), new.as_bytes(), &mut Vec::new());
+            assert!(
+                result.is_err_and(|cause| cause.contains("cannot tell")),
+                "{old} to {new}"
+            );
+        }
+        assert_eq!(
+            splice(Splice::JsonDoubles, &list, "[0.1,0.1,7]"),
+            format!("[{a},{b},7]")
+        );
+        assert_eq!(splice(Splice::JsonDoubles, &list, "[]"), "[]");
+        let last = format!("[{b}]");
+        assert_eq!(splice(Splice::JsonDecimals, &list, &last), last);
     }
 
     #[test]

@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     // NULL for a declarative step, whose "type" and "parameters" go in `more`.
     up_result (*run)(up_bytes record);
-    // Generations, unless a range and a semantic version are given.
+    // Generations, unless a range and a semantic version are given. A `to` of 0 goes in `more`.
     uint64_t from, to;
     const char *from_range, *to_version;
     const char *domain, *summary, *remedy;
@@ -395,7 +395,7 @@ static inline void up__string_member(up__text *json, const char *name, const cha
 static inline void up__describe_step(up__text *json, const up_step *step) {
     up__entry(json, "{");
     if (!step->from_range) up__entry(json, up_format("\"from_version\":%llu", step->from));
-    if (!step->to_version) up__entry(json, up_format("\"to_version\":%llu", step->to));
+    if (step->to) up__entry(json, up_format("\"to_version\":%llu", step->to));
     up__string_member(json, "from_version", step->from_range);
     up__string_member(json, "to_version", step->to_version);
     up__string_member(json, "domain", step->domain);

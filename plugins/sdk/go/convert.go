@@ -49,19 +49,12 @@ func (v *Value) Float() float64 {
 	return number
 }
 
-// As reads a value with encoding/json. Numbers in an `any` are json.Number. A struct must name
-// every member, so that writing it back drops none.
+// As reads a value with encoding/json. Numbers in an `any` are json.Number. T must hold all of the
+// value, so that writing it back loses nothing.
 func As[T any](v *Value) (result T) {
 	text := v.String()
 	if hasLoneSurrogate(text) {
 		v.fail(loneSurrogate)
-	}
-	if v.Kind() == Null {
-		switch target := reflect.TypeFor[T](); target.Kind() {
-		case reflect.Pointer, reflect.Interface, reflect.Map, reflect.Slice:
-		default:
-			v.fail("is null, not %s", target)
-		}
 	}
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
@@ -69,7 +62,41 @@ func As[T any](v *Value) (result T) {
 	if err := decoder.Decode(&result); err != nil {
 		v.fail("does not fit %T: %v", result, err)
 	}
+	if again, err := json.Marshal(&result); err == nil && string(again) != text {
+		v.expectWithin(&Value{text: string(again)}, reflect.TypeFor[T]())
+	}
 	return result
+}
+
+// expectWithin fails at the first part of a value that its copy in a Go type has lost.
+func (v *Value) expectWithin(copied *Value, holder reflect.Type) {
+	switch kind := v.Kind(); {
+	case kind == Null && copied.Kind() != Null:
+		v.fail("is null, which %s would turn into %.40s; use a pointer", holder, copied)
+	case kind != copied.Kind():
+		// The type converts it on purpose.
+	case kind == Number && significant(v.text) != significant(copied.text):
+		v.fail("is %.40s, which %s would round; use Float or json.Number", v.text, holder)
+	case kind == Array && v.Len() != copied.Len():
+		v.fail("has %d items, and %s holds %d; use a slice", v.Len(), holder, copied.Len())
+	case kind == Array:
+		for index := range v.Len() {
+			v.At(index).expectWithin(copied.At(index), holder)
+		}
+	case kind == Object:
+		for name, member := range v.Members() {
+			if !copied.Has(name) {
+				member.fail("would be lost by %s; tag a field `json:%q`, without omitempty", holder, name)
+			}
+			member.expectWithin(copied.Get(name), holder)
+		}
+	}
+}
+
+// significant returns those of a number's digits that count.
+func significant(number string) string {
+	mantissa, _, _ := strings.Cut(strings.ToLower(number), "e")
+	return strings.Trim(strings.Replace(mantissa, ".", "", 1), "-0")
 }
 
 // MarshalJSON lets a Value be part of what [Value.Set] and the like are given.
@@ -115,6 +142,12 @@ func marshal(value any) string {
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
+	if value != nil {
+		// Only through a pointer are methods such as big.Int's found.
+		pointer := reflect.New(reflect.TypeOf(value))
+		pointer.Elem().Set(reflect.ValueOf(value))
+		value = pointer.Interface()
+	}
 	if err := encoder.Encode(value); err != nil {
 		panic("this cannot be written as JSON: " + err.Error())
 	}

@@ -105,7 +105,7 @@ func manifest() string {
 			members[name] = member
 		}
 		if step.JSON != nil {
-			members["splice"] = "json"
+			members["splice"] = "json_decimals"
 		}
 		maps.Copy(members, step.More)
 		steps = append(steps, members)

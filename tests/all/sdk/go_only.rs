@@ -77,6 +77,13 @@ fn what_encoding_json_would_drop_or_patch_fails() {
             r#"unknown field "Y""#,
         ),
         (br#"{"do":"struct","a":null}"#, "`/a` is null"),
+        (br#"{"do":"struct","a":{"X":null}}"#, "`/a/X` is null"),
+        (br#"{"do":"struct","a":{"x":1}}"#, "`/a/x` would be lost"),
+        (br#"{"do":"fields","a":{"Pair":[1,2,3]}}"#, "has 3 items"),
+        (
+            br#"{"do":"fields","a":{"F":9007199254740993}}"#,
+            "would round",
+        ),
         (br#"{"do":"text","a":"\ud800"}"#, "half of a surrogate pair"),
         (br#"{"do":"text","a":"\u00e9"}"#, "not UTF-8"),
         (br#"{"do":"text","a":1}"#, "`/a` is a number, not a string"),

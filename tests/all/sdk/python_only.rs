@@ -79,6 +79,7 @@ fn what_needs_a_system_fails_the_record_and_never_traps() {
         ("open('plugin.py')", files),
         ("import pathlib; pathlib.Path('a').exists()", files),
         ("import os; os.listdir()", files),
+        ("result = True", "would replace the whole record"),
         ("import sys; sys.exit(3)", "quirks.py:16: SystemExit: 3"),
         ("input()", files),
         ("eval('(')", "SyntaxError"),

@@ -60,6 +60,11 @@ func obeyGoOnly(order string, record *upcaster.Value) {
 		}
 	case "struct":
 		record.Set("a", upcaster.As[struct{ X int }](record.Get("a")))
+	case "fields":
+		upcaster.As[struct {
+			F    float64
+			Pair [2]int
+		}](record.Get("a"))
 	case "text":
 		record.Set("a", record.Get("a").Text()[:1])
 	case "nan":

@@ -150,8 +150,7 @@ impl Folder {
             Err(cause) => return batch.push_unreadable(key, format!("it cannot be read: {cause}")),
             Ok(_) => {}
         }
-        let text = self.buffer.strip_prefix(BYTE_ORDER_MARK);
-        let (body, tag) = match text.filter(|text| str::from_utf8(text).is_ok()) {
+        let (body, tag) = match crate::text::after_mark(&self.buffer) {
             Some(text) => (text, MARKED),
             None => (&self.buffer[..], 0),
         };

@@ -12,7 +12,7 @@ const decoder = new TextDecoder("utf-8", { fatal: true });
 const encoder = new TextEncoder();
 
 /** An arrow function without braces, which returns its value whether or not that was meant. */
-const CONCISE = /^(\([^)]*\)|[\w$]+)\s*=>\s*[^\s{]/;
+const CONCISE = /^(\([^)]*\)|[\w$]+)\s*=>\s*(?!\(\s*\{)[^\s{[]/;
 
 /** @param {Step} step @returns {Runner} */
 export function runner(step) {
@@ -29,10 +29,17 @@ function jsonRunner(step) {
   return (old, call) => {
     const text = decode(old);
     const record = read(text);
+    const parts = isConcise ? partsOf(record) : undefined;
     const result = step.json(record, call);
     if (result === UNCHANGED) return { tag: "unchanged" };
     if (result === DROPPED) return { tag: "dropped" };
-    if (isConcise && result !== undefined && isByProduct(result, record)) {
+    if ((result === null || typeof result === "boolean") && isContainer(record)) {
+      throw new Error(
+        `the step returned ${result}, which would replace the whole record; ` +
+          "return nothing, a new record, UNCHANGED or DROPPED",
+      );
+    }
+    if (parts && result !== undefined && isByProduct(result, record, parts)) {
       throw new Error(
         "the step's arrow function gives a single value or a part of the record, which would " +
           "replace all of it; put its body in braces, with `return` if that is meant",
@@ -86,16 +93,21 @@ function unreadable(expected) {
 
 /**
  * Whether it looks like the value of an edit, as in `(record) => record.tags.push("new")`.
- * @param {unknown} result @param {Json} record
+ * @param {unknown} result @param {Json} record @param {Set<unknown>} formerParts
  */
-function isByProduct(result, record) {
+function isByProduct(result, record, formerParts) {
   if (result === record || !isContainer(record)) return false;
-  if (!isContainer(result)) return true;
-  const parts = new Set([record]);
+  if (!isContainer(result) || Array.isArray(result) !== Array.isArray(record)) return true;
+  return formerParts.has(result) || partsOf(record).has(result);
+}
+
+/** @param {Json} record @returns {Set<unknown>} */
+function partsOf(record) {
+  const parts = new Set(isContainer(record) ? [record] : []);
   for (const part of parts) {
     for (const member of Object.values(part)) if (isContainer(member)) parts.add(member);
   }
-  return parts.has(result);
+  return parts;
 }
 
 /** @param {unknown} value */

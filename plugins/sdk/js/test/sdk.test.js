@@ -66,9 +66,11 @@ test("dates and instances are written as usual", () => {
 
 test("the value of an edit does not replace the record by accident", () => {
   const record = '{"a":{"list":[2,1]}}';
-  for (const json of [(r) => r.a.list.push(3), (r) => delete r.a, ({ a }) => a.list.sort()]) {
+  for (const json of [(r) => r.a.list.push(3), ({ a }) => a.list.sort(), (r) => Object.keys(r)]) {
     assert.match(run({ json }, record), /^error: .* in braces/);
   }
+  assert.match(run({ json: (r) => r.list.pop() }, '{"list":[{}]}'), /^error: .* in braces/);
+  assert.match(run({ json: (r) => delete r.a }, record), /^error: the step returned true/);
   const unwrap = ({ a }) => {
     return a.list;
   };

@@ -55,6 +55,8 @@ class Migrations:
             if new is UNCHANGED or new is DROPPED:
                 outcome = _OUTCOMES[new]
             elif is_json:
+                if new is not None and new is not record:
+                    _refuse_by_product(function, old, record, new)
                 outcome = _Replaced(_json.dumps(record if new is None else new))
             elif isinstance(new, (bytes, bytearray, memoryview)):
                 outcome = _Replaced(bytes(new))
@@ -66,6 +68,18 @@ class Migrations:
         if _printed.text:
             losses.append(_printed.for_host())
         return _Migrated(outcome, losses)
+
+
+def _refuse_by_product(function: object, old: bytes, record: object, new: object) -> None:
+    """Catches the value of an edit, as in `lambda record: record.pop("old")`."""
+    if not isinstance(record, (dict, list)):
+        return
+    is_lambda = getattr(function, "__name__", "") == "<lambda>"
+    if isinstance(new, bool) or (is_lambda and _json.loads(old) != record):
+        raise TypeError(
+            f"the step returned `{type(new).__name__}`, which would replace the whole record; "
+            "to edit it in place, write a `def` that returns nothing"
+        )
 
 
 def _import_plugin() -> Plugin:
