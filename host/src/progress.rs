@@ -34,6 +34,14 @@ type Callback = dyn Fn(Progress) + Send + Sync;
 
 impl Observer {
     pub fn tell(&self, event: Progress) {
+        match event {
+            Progress::Compiling { plugin } => tracing::info!(plugin, "compiling"),
+            Progress::Recovered { store } => {
+                tracing::warn!(store, "recovered from a cut-off commit")
+            }
+            Progress::Records { .. } | Progress::Waiting { .. } => tracing::trace!(?event),
+            _ => tracing::debug!(?event),
+        }
         if let Some(callback) = &self.0 {
             callback(event);
         }

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use rusqlite::Connection;
 use upcaster::{
-    Cancellation, ErrorKind, FailureKind, Fate, Job, Migrator, MigratorBuilder, Mode, Progress,
-    Project, SqliteStore, TriggerChoice, Version,
+    Cancellation, ErrorKind, FailureKind, Fate, FileStore, Job, Migrator, MigratorBuilder, Mode,
+    Progress, Project, SqliteStore, TriggerChoice, Version,
 };
 
 use crate::support::{Site, cache, manifest, plugin, plugin_with_manifest, with_section};
@@ -301,4 +301,23 @@ fn an_oversized_manifest_is_refused() {
         error.to_string(),
         "plugin big: its manifest is larger than 4 MiB"
     );
+}
+
+#[test]
+fn a_run_is_traced_without_its_records() {
+    let site = Site::lines(r#"{"a":"secret"}"#);
+    let log = std::fs::File::create(site.path("log")).unwrap();
+    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+    // Set for good, since other tests' threads would otherwise have the events turned off.
+    subscriber.with_writer(log).init();
+    let migrator = builder("probe");
+    let mut store = FileStore::json_lines(site.path("data.jsonl"));
+    let job = Job::new("probe", &mut store).from(1).named("traced");
+    (migrator.build().unwrap().run(&mut [job], Mode::Commit)).unwrap();
+    let log = site.read("log");
+    assert!(
+        log.contains(r#"committed store="traced" action=Migrate"#),
+        "{log}"
+    );
+    assert!(!log.contains("secret"));
 }

@@ -21,7 +21,12 @@ pub fn conclude(turns: &mut [Turn], prepared: Result<()>) -> Result<()> {
             return Err(after_failed_commit(turns, place, error));
         }
     }
-    turns.iter_mut().for_each(Turn::tidy);
+    for turn in turns {
+        if let Some(Attempt { action, counts, .. }) = &turn.attempt {
+            tracing::info!(store = turn.job.name, ?action, ?counts, "committed");
+        }
+        turn.tidy();
+    }
     Ok(())
 }
 

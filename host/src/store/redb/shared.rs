@@ -25,7 +25,7 @@ struct Open<'d> {
     writer: Option<WriteTransaction>,
     /// What was last committed. Taken under the write lock, so it is what `writer` started from.
     snapshot: ReadTransaction,
-    _handle: Handle<'d>,
+    handle: Handle<'d>,
 }
 
 enum Handle<'d> {
@@ -113,7 +113,7 @@ impl<'d> Shared<'d> {
         Ok(Some(Open {
             writer,
             snapshot: handle.snapshot()?,
-            _handle: handle,
+            handle,
         }))
     }
 
@@ -139,7 +139,7 @@ impl<'d> Shared<'d> {
 
     pub fn snapshot(&self) -> Result<&ReadTransaction> {
         let snapshot = self.open.as_ref().map(|open| &open.snapshot);
-        snapshot.ok_or_else(|| Error::usage("the store's transaction has not begun"))
+        snapshot.ok_or_else(not_begun)
     }
 
     /// Absent in a dry run.
@@ -149,13 +149,16 @@ impl<'d> Shared<'d> {
 
     /// Commits for every store, so that the others find nothing left to do.
     pub fn commit(&mut self) -> Result<()> {
-        if let Some(writer) = self.open.as_mut().and_then(|open| open.writer.take()) {
-            let committed = writer.commit().cannot("commit");
-            if committed.is_err() {
-                self.open = None;
-            }
-            committed?;
+        let mut open = self.open.take().ok_or_else(not_begun)?;
+        if let Some(writer) = open.writer.take() {
+            writer.commit().cannot("commit")?;
+            open.snapshot = open.handle.snapshot()?;
         }
-        self.snapshot().map(drop)
+        self.open = Some(open);
+        Ok(())
     }
+}
+
+fn not_begun() -> Error {
+    Error::usage("the store's transaction has not begun")
 }
