@@ -115,7 +115,7 @@ fn steady(site: &Site, output: &str) -> String {
 fn bash_completes_a_command_and_its_flag() {
     let site = Site::empty();
     site.write("script", site.ok("completions bash").stdout);
-    let complete = "source script; COMP_WORDS=(upcaster migrate --dry); COMP_CWORD=2
+    let complete = "source ./script; COMP_WORDS=(upcaster migrate --dry); COMP_CWORD=2
         _upcaster upcaster --dry migrate; echo $COMPREPLY";
     let bash = site
         .program("bash")
