@@ -176,6 +176,17 @@ impl<'a> Splicer<'a> {
 
     /// Members keep their places. A new one takes that of a gone one with its value, or goes last.
     fn object(&mut self, old: &mut Value<'a>, new: &Value<'a>) -> Result<(), Error> {
+        if only_appends(old, new)? {
+            let mut members = new.members()?;
+            for ((name, slot), (_, member)) in old.members_mut()?.zip(&mut members) {
+                if slot.original() != member.original() {
+                    self.assign(Some(hash(name)), slot, member)?;
+                }
+            }
+            return members.try_for_each(|(name, member)| {
+                old.insert(Key::Name(&name), self.arrival(Some(hash(&name)), member)?)
+            });
+        }
         // Such a name is given with a replacement character, and is then not found.
         for object in [&*old, new] {
             for (name, _) in object
@@ -336,6 +347,14 @@ impl<'a> Splicer<'a> {
         }
         Ok(true)
     }
+}
+
+/// Whether the new object has the old one's names first and in order, as it mostly does.
+fn only_appends(old: &Value, new: &Value) -> Result<bool, Error> {
+    let mut names = old.members()?.map(|(name, _)| name);
+    let agree = (new.members()?)
+        .all(|(name, _)| !name.contains('\u{fffd}') && names.next().is_none_or(|old| old == name));
+    Ok(agree && names.next().is_none())
 }
 
 fn has_one_spelling(value: &Value) -> bool {

@@ -7,7 +7,8 @@ use wasmparser::{MemoryType, ValType};
 use super::Unsupported;
 use super::layout::{
     ADDED_MEMORY_MAX_PAGES, CARD_BYTES, CARD_OVERHANG, CARD_SHIFT, CARDS_PER_PAGE_SHIFT,
-    LOSS_OVERHEAD, MOST_DIRTY_BYTES, MOST_STICKY_CARDS, STICKY_RECORDS, batch, marks, reply,
+    LOSS_OVERHEAD, MOST_DIRTY_BYTES, MOST_STICKY_CARDS, SPARE_STICKY_CARDS, STICKY_RECORDS, batch,
+    marks, reply,
 };
 use super::module::global_export;
 
@@ -109,6 +110,7 @@ pub fn driver_module(
         LOG = marks::LOG,
         LOG_LIMIT = marks::LOG + 4 * (MOST_DIRTY_BYTES >> CARD_SHIFT),
         LOG_STICKY = marks::LOG + 4 * MOST_STICKY_CARDS,
+        LOG_SPARE = 4 * SPARE_STICKY_CARDS,
         STICKY_MASK = STICKY_RECORDS - 1,
         FINISHED = batch::FINISHED,
         CONSUMED = batch::CONSUMED,

@@ -14,6 +14,8 @@
   (global $snapshot_pages (mut i32) (i32.const 0))
   (global $output_limit (mut i32) (i32.const 0))
   (global $served (mut i32) (i32.const 0))
+  ;; The log may grow this far before it is cleaned. Zero until a record has followed a cleaning.
+  (global $sticky_end (mut i32) (i32.const 0))
   (global $calls (mut i32) (i32.const 0))
   {DECLARE_GLOBALS}
 
@@ -58,8 +60,23 @@
           (i32.store8 $marks offset={DIRTY} (i32.load $marks (local.get $entry)) (i32.const 0))
           (local.set $entry (i32.add (local.get $entry) (i32.const 4)))
           (br $entries))))
+    (global.set $sticky_end (i32.const 0))
     (i32.store $marks (i32.const {LOG_END}) (i32.const {LOG}))
     (i32.store $marks (i32.const {LOG_CHECKED}) (i32.const {LOG})))
+
+  ;; Cleans the cards, unless they are those of one modest record, which then set the allowance.
+  (func $review_cards (param $must_clean i32) (param $log_end i32)
+    (if (i32.or
+          (i32.or (local.get $must_clean) (global.get $sticky_end))
+          (i32.gt_u (local.get $log_end) (i32.const {LOG_STICKY})))
+      (then
+        (call $clean_cards)
+        (i32.store $marks (i32.const {VISIBLE_PAGES}) (global.get $snapshot_pages)))
+      (else
+        (global.set $sticky_end
+          (i32.add
+            (i32.add (local.get $log_end) (i32.const {LOG_SPARE}))
+            (i32.shr_u (i32.sub (local.get $log_end) (i32.const {LOG})) (i32.const 1)))))))
 
   ;; Fixes the state that every record starts from, and returns the host's window on the replies.
   ;; An instance that will serve only one record needs no snapshot.
@@ -238,14 +255,12 @@
       {RESTORE_GLOBALS}
       (global.set $served (i32.add (global.get $served) (i32.const 1)))
       ;; A card beyond the snapshot's size must be clean, so that writing it again is noticed.
-      (if (i32.or
-            (i32.or
-              (i32.ne (i32.load $marks (i32.const {VISIBLE_PAGES})) (global.get $snapshot_pages))
-              (i32.gt_u (local.get $log_end) (i32.const {LOG_STICKY})))
-            (i32.eqz (i32.and (global.get $served) (i32.const {STICKY_MASK}))))
-        (then
-          (call $clean_cards)
-          (i32.store $marks (i32.const {VISIBLE_PAGES}) (global.get $snapshot_pages))))
+      (local.set $at
+        (i32.or
+          (i32.ne (i32.load $marks (i32.const {VISIBLE_PAGES})) (global.get $snapshot_pages))
+          (i32.eqz (i32.and (global.get $served) (i32.const {STICKY_MASK})))))
+      (if (i32.or (local.get $at) (i32.gt_u (local.get $log_end) (global.get $sticky_end)))
+        (then (call $review_cards (local.get $at) (local.get $log_end))))
 
       ;; Only now, so that a time-out while rewinding does not go to the next record.
       (i32.store $batch (i32.const {FINISHED}) (local.get $finished))

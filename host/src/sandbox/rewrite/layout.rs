@@ -76,7 +76,10 @@ pub const MOST_DIRTY_BYTES: u32 = 32 << 20;
 
 /// While a record dirties no more cards than this, they stay dirty for the next few records, which
 /// mostly write the same ones. Restoring a card needlessly is harmless.
-pub const MOST_STICKY_CARDS: u32 = 64;
+pub const MOST_STICKY_CARDS: u32 = 4096;
+/// They are cleaned once they outnumber the first such record's by a half and by this many, so that
+/// small records do not pay for a large one.
+pub const SPARE_STICKY_CARDS: u32 = 48;
 /// All cards are cleaned after this many records, a power of two.
 pub const STICKY_RECORDS: u32 = 32;
 
