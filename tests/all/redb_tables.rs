@@ -1,6 +1,7 @@
 //! Records in redb tables, through the command and on an application's own database.
 
 use std::fs;
+use std::time::Duration;
 
 use redb::{Database, ReadOnlyDatabase, ReadableDatabase, ReadableTable, Table, TableDefinition};
 use upcaster::{Migrator, RedbKey, RedbStore, RedbValue};
@@ -168,4 +169,27 @@ fn an_application_lends_its_database_from_the_first_install_on() {
     assert!(error.to_string().contains("maps `u8` to `&str`"), "{error}");
     drop(database);
     assert_eq!(entries::<u8, &str>(&site, "t"), [("1".into(), OLD.into())]);
+}
+
+#[test]
+fn a_killed_run_leaves_the_table_wholly_old_or_wholly_new() {
+    const RECORDS: usize = 20_000;
+    let site = Site::new("probe", STORE);
+    fill(&site, "t", &[OLD; RECORDS]);
+    site.ok("stamp t --at 1 --yes");
+    // Each run is killed later than the last, until one gets through.
+    for patience in (0..).map(|round| Duration::from_secs_f64(0.005 * 1.4_f64.powi(round))) {
+        let mut run = site.command("migrate --to 2 --yes").spawn().unwrap();
+        std::thread::sleep(patience);
+        run.kill().unwrap();
+        run.wait().unwrap();
+        let is_done = site.ok("status").stdout.contains("version 2");
+        assert!(records(&site, "t") == [if is_done { NEW } else { OLD }; RECORDS]);
+        if is_done {
+            break;
+        }
+        assert!(patience.as_secs() < 120, "no run gets through");
+    }
+    site.ok("rollback --yes");
+    assert!(records(&site, "t") == [OLD; RECORDS]);
 }
