@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::checks::{Checked, STATUS, ending, panicked, require};
 use super::effort::{announce, is_long, quick_or_long, random_for, sample};
-use super::fault::Fault;
+use super::fault::{Fault, Kind};
 use super::image::{Image, write_file};
 use super::scenario::{Operation, Recorded, Scenario};
 use super::store::{Contents, MODE};
@@ -110,11 +110,15 @@ fn withstand(name: &'static str, mut scenario: Scenario, is_atomic: bool) {
     assert!(run.old != run.new);
 
     let (mut random, mut tally) = (random_for(name), Tally::default());
-    for fault in sample(
-        &mut random,
-        Fault::all_in(&calls),
-        quick_or_long(6, usize::MAX),
-    ) {
+    // Never left to the sample: after one of these syncs fails, a journal is in place.
+    let (always, others): (Vec<_>, _) = Fault::all_in(&calls).partition(|fault| {
+        let call = calls[fault.place].to_string();
+        matches!(fault.kind, Kind::ErrorOnwards)
+            && call.starts_with("fsync")
+            && call.ends_with("/pending")
+    });
+    let sampled = sample(&mut random, others, quick_or_long(6, usize::MAX));
+    for fault in always.into_iter().chain(sampled) {
         let command = Operation::Migrate.command();
         if let (ran, Some(call)) = run.scenario.inject(&run.scenario.start, command, fault) {
             tally.count((name, "migrate"), fault.kind.name());

@@ -117,6 +117,9 @@ impl Journal {
     /// if any of its files has changed.
     pub fn complete(&self, site: Site, stale: bool) -> io::Result<Ending> {
         if self.live {
+            if stale && self.live_is_unstarted(site)? {
+                return discard(site.private).map(|()| Ending::Discarded);
+            }
             return self.complete_live(site).map(Ending::Left);
         }
         let mut overtaken = Vec::new();
@@ -150,6 +153,16 @@ impl Journal {
             true => Ending::Finished,
             false => Ending::FinishedAround(overtaken, format!("{}.{UNAPPLIED_FILES}", self.stem)),
         })
+    }
+
+    /// An exchange leaves the old file where the new one was staged.
+    fn live_is_unstarted(&self, site: Site) -> io::Result<bool> {
+        for place in 0..self.files.len() {
+            if !self.is_intact(site, place)? {
+                return Ok(false);
+            }
+        }
+        site.private.try_exists(pending(LEDGER))
     }
 
     fn complete_live(&self, site: Site) -> io::Result<Vec<PathBuf>> {
