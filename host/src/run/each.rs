@@ -4,7 +4,7 @@
 //! one that the application has written meanwhile goes through its steps again, as it is now.
 
 use std::collections::HashSet;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -48,7 +48,6 @@ impl Run<'_> {
         let mut turn = Turn::begin(self.migrator, job, Access::Each)?;
         let _alone = turn.within(Turn::exclude_other_runs)?;
         let ran = turn.within(|turn| self.commit_in_batches(turn, plan, course));
-        let failure = ran.as_ref().err().cloned();
         if (turn.attempt.as_ref()).is_some_and(|attempt| attempt.batches.is_some()) {
             committed.push(plan.store.clone());
             let entry = turn.attempt.clone();
@@ -61,9 +60,9 @@ impl Run<'_> {
             let report = crate::Report::of(report.clone());
             turn.record_failure(&ErrorKind::RecordsFailed(report).into());
         }
-        if let Some(error) = failure {
+        if let Err(error) = &ran {
             turn.end();
-            turn.record_failure(&error);
+            turn.record_failure(error);
         }
         ran
     }
@@ -134,10 +133,7 @@ impl Turn<'_, '_> {
         };
         let action = format!("lock {}", folder.path().display());
         let file = os::create_private_file(&folder.create()?, LOCK).cannot(&action)?;
-        self.opening.wait_for(|| match file.try_lock() {
-            Err(TryLockError::WouldBlock) => Ok(false),
-            other => other.map(|()| true).cannot(&action),
-        })?;
+        self.opening.wait_for_file(&action, || file.try_lock())?;
         Ok(Some(file))
     }
 }

@@ -11,6 +11,8 @@ mod relation;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
 
+use std::fs::TryLockError;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,7 +21,7 @@ pub use self::private::PrivateFolder;
 pub use self::relation::{Relation, Restore, SaveRow};
 pub use crate::batch::{Batch, Change, Changes, Record};
 use crate::cancel::Cancellation;
-use crate::error::{Error, Result};
+use crate::error::{Cannot, Error, Result};
 use crate::history::Attempt;
 pub use crate::history::Stamp;
 use crate::locate::Versioning;
@@ -306,6 +308,18 @@ impl Opening {
         Ok(())
     }
 
+    /// Waits in that way for a file's lock. `action` names the attempt in an error.
+    pub(crate) fn wait_for_file(
+        &self,
+        action: &str,
+        try_lock: impl Fn() -> Result<(), TryLockError>,
+    ) -> Result<()> {
+        self.wait_for(|| match try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(false),
+            other => other.map(|()| true).cannot(action),
+        })
+    }
+
     /// Tells the user that an interrupted commit has been dealt with.
     pub fn report_recovery(&self) {
         let store = &self.store;
@@ -334,7 +348,13 @@ impl Receipt {
     }
 }
 
-pub(crate) fn missing(path: &std::path::Path) -> Error {
+/// The real path of a store's file or folder, which must exist.
+fn real_path(path: &Path) -> Result<PathBuf> {
+    let real = private::found(path.canonicalize());
+    (real.cannot(format_args!("open {}", path.display()))?).ok_or_else(|| missing(path))
+}
+
+pub(crate) fn missing(path: &Path) -> Error {
     Error::usage(format!(
         "{} does not exist; correct the path, or set `optional = true` if it may be absent",
         path.display()

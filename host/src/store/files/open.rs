@@ -15,7 +15,6 @@ use super::transaction::Transaction;
 use super::walk::Walk;
 use crate::error::{Cannot, Error, Result};
 use crate::locate::Form;
-use crate::store::private::found;
 use crate::store::{
     Access, Batch, Changes, Claim, Extent, Opening, PrivateFolder, Receipt, Record, RecordKind,
 };
@@ -104,8 +103,7 @@ impl Open {
         }
         let shown = settings.path.display();
         // Through a link, so that the link survives and its target is what gets migrated.
-        let real = found(settings.path.canonicalize()).cannot(format_args!("open {shown}"))?;
-        let real = real.ok_or_else(|| crate::store::missing(&settings.path))?;
+        let real = crate::store::real_path(&settings.path)?;
         let kind = real.metadata().cannot(format_args!("open {shown}"))?;
         // A list of domains may grow or be reordered, and its history must stay with it.
         let domain = if opening.lists_domains {

@@ -1,6 +1,6 @@
 //! A file store between `begin` and `end`: its lock, its ledger and its commit.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -87,20 +87,14 @@ impl Transaction {
             os::create_private_file(site.private, LOCK).cannot(&action)?;
             return self.lock_and_recover(site, opening);
         };
-        let lock = |try_lock: fn(&File) -> Result<(), TryLockError>| {
-            opening.wait_for(|| match try_lock(&file) {
-                Err(TryLockError::WouldBlock) => Ok(false),
-                other => other.map(|()| true).cannot(&action),
-            })
-        };
         if !writes {
-            lock(File::try_lock_shared)?;
+            opening.wait_for_file(&action, || file.try_lock_shared())?;
             if !site.private.try_exists(PENDING).cannot(&action)? {
                 return Ok(Some(file));
             }
             file.unlock().cannot(&action)?;
         }
-        lock(File::try_lock)?;
+        opening.wait_for_file(&action, || file.try_lock())?;
         match Journal::interrupted(site.private)? {
             Some(journal) => {
                 let ending = journal.complete(site, true);

@@ -5,7 +5,7 @@ mod shared;
 mod types;
 
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use redb::{Database, TableDefinition, TableError, TableHandle};
@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 use self::shared::Shared;
 use self::types::{Edit, Types};
 pub use self::types::{RedbKey, RedbValue};
-use super::private::found;
-use super::{Batch, Change, Changes, Opening, PrivateFolder, Receipt, Stamp, Store, missing};
+use super::{Batch, Change, Changes, Opening, PrivateFolder, Receipt, Stamp, Store, real_path};
 use crate::error::{Cannot, Error, Result};
 use crate::history::Attempt;
 use crate::locate::Versioning;
@@ -154,11 +153,6 @@ impl<'d> RedbStore<'d> {
         let written = (shared.writer()).map_or(Ok(()), |writer| types.write(writer, table, edits));
         written.cannot(format_args!("write `{table}`"))
     }
-}
-
-fn real_path(file: &Path) -> Result<PathBuf> {
-    let real = found(file.canonicalize()).cannot(format_args!("open {}", file.display()))?;
-    real.ok_or_else(|| missing(file))
 }
 
 /// What is kept of a dropped record.

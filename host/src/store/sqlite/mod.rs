@@ -32,7 +32,6 @@ use self::table::{Form, Table, quote};
 pub use self::triggers::TriggerChoice;
 use self::triggers::{Event, Triggers};
 use self::writer::Writer;
-use super::private::found;
 use super::{
     Access, Batch, Change, Changes, Extent, Opening, Operation, Performed, PrivateFolder, Receipt,
     Record, Relation, Stamp, Store,
@@ -88,8 +87,7 @@ impl SqliteStore<'static> {
     pub fn open_rows(file: impl AsRef<Path>, table: &str) -> Result<Self> {
         let (file, action) = (file.as_ref(), format!("open {}", file.as_ref().display()));
         // An absolute path cannot be mistaken for a URI or for `:memory:`.
-        let real = found(file.canonicalize()).cannot(&action)?;
-        let real = real.ok_or_else(|| super::missing(file))?;
+        let real = super::real_path(file)?;
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(real, flags).cannot(action)?;
         let session = Session::new(Handle::Owned(connection));
