@@ -10,7 +10,7 @@ use upcaster::{
 
 use crate::support::{Site, cache, manifest, plugin, plugin_with_manifest, with_section};
 
-fn builder(name: &str) -> MigratorBuilder {
+pub fn builder(name: &str) -> MigratorBuilder {
     Migrator::builder()
         .plugins(plugin(name))
         .cache(Some(cache()))

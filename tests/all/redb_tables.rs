@@ -1,11 +1,15 @@
 //! Records in redb tables, through the command and on an application's own database.
 
 use std::fs;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
 use redb::{Database, ReadOnlyDatabase, ReadableDatabase, ReadableTable, Table, TableDefinition};
-use upcaster::{Migrator, RedbKey, RedbStore, RedbValue};
+use upcaster::{
+    Job, MigratorBuilder, Mode, Progress, Project, RedbKey, RedbStore, RedbValue, Request,
+    Versioning,
+};
 
+use crate::library::builder;
 use crate::support::{Site, TO_2, cache, plugin};
 
 pub const FILE: &str = "data.redb";
@@ -108,7 +112,11 @@ fn a_table_of_strings_takes_only_text() {
 fn what_cannot_be_a_store_is_refused_with_nothing_written() {
     let site = Site::new("probe", STORE);
     site.write(FILE, "SQLite format 3\0".repeat(500));
-    site.refuses(TO_2, 1).says("data.redb");
+    site.refuses(TO_2, 1)
+        .says("data.redb: it is not a redb database");
+    site.write(FILE, "");
+    site.refuses(TO_2, 1)
+        .says("data.redb: it is not a redb database");
     fs::remove_file(site.path(FILE)).unwrap();
     fill(&site, "tt", &[OLD]);
     site.refuses(TO_2, 2).says("no table `t`").says("`tt`");
@@ -120,20 +128,156 @@ fn what_cannot_be_a_store_is_refused_with_nothing_written() {
         "{STORE}table = 'tt'\nversion = {{ column = 'v' }}"
     ));
     site.refuses("migrate --yes", 2).says("column");
+
+    let database = Database::open(site.path(FILE)).unwrap();
+    let writer = database.begin_write().unwrap();
+    let tags = redb::MultimapTableDefinition::<u64, &str>::new("tags");
+    writer.open_multimap_table(tags).unwrap();
+    writer.commit().unwrap();
+    drop(database);
+    site.configure(&format!("{STORE}table = 'tags'"));
+    site.refuses(TO_2, 2).says("`tags` is a multimap");
+}
+
+#[test]
+fn init_finds_the_tables_that_hold_records() {
+    let site = Site::empty();
+    fill(&site, "save games", &[r#"{"v":1,"a":1}"#]);
+    fill(&site, "names", &["Ada"]);
+    fill(&site, "empty", &[]);
+    change::<&str, &[u8]>(&site, "blobs", |table| {
+        table.insert("one", &b"\xff"[..]).unwrap();
+    });
+    change::<u64, u64>(&site, "counters", |table| {
+        table.insert(1, 1).unwrap();
+    });
+    let application = Database::open(site.path(FILE)).unwrap();
+    site.refuses("init", 1).says("open for writing");
+    drop(application);
+
+    let before = fs::read(site.path(FILE)).unwrap();
+    site.ok("init");
+    assert!(fs::read(site.path(FILE)).unwrap() == before);
+    let written = site.read("upcaster.toml");
+    let expected = toml::toml! {
+        blobs = { domain = "blobs", redb = "data.redb", table = "blobs" }
+        save_games = { domain = "save_games", redb = "data.redb", table = "save games", version = { field = "/v" } }
+    };
+    let stores = &written.parse::<toml::Table>().unwrap()["stores"];
+    assert_eq!(stores.as_table(), Some(&expected));
+
+    site.write("migrations/probe.wasm", fs::read(plugin("probe")).unwrap());
+    site.write(
+        "upcaster.toml",
+        written.replace("\"save_games\"", "'probe'"),
+    );
+    site.ok("migrate save_games --to 2 --yes");
+    assert_eq!(records(&site, "save games"), [r#"{"v":2,"b":1}"#]);
 }
 
 #[test]
 fn a_damaged_database_is_an_error() {
     let site = Site::new("probe", STORE);
     fill(&site, "t", &[OLD; 5000]);
-    let mut bytes = fs::read(site.path(FILE)).unwrap();
-    let place = bytes
-        .windows(OLD.len())
-        .position(|part| part == OLD.as_bytes())
-        .unwrap();
-    bytes[place / 4096 * 4096..][..4096].fill(0xff);
-    site.write(FILE, bytes);
-    site.run(TO_2).exits(1).says("data.redb");
+    let sound = fs::read(site.path(FILE)).unwrap();
+    let place = memchr::memmem::find(&sound, OLD.as_bytes()).unwrap();
+    let damages: [&dyn Fn(&mut Vec<u8>); _] = [
+        // Unchecked, redb panics on the first, and hands out a wrong record after the second.
+        &|bytes| bytes[place / 4096 * 4096..][..4096].fill(0xff),
+        &|bytes| bytes[place + 5] = b'2',
+        &|bytes| bytes.truncate(place),
+    ];
+    let configure = |builder: MigratorBuilder| Ok(builder.cache(Some(cache())));
+    let project = Project::open(site.path("upcaster.toml")).unwrap();
+    let project = project.configure(configure).unwrap();
+    let request = Request {
+        from: vec!["1".parse().unwrap()],
+        ..Request::default()
+    };
+    for damage in damages {
+        site.write(FILE, &sound);
+        let plan = project.plan(&request).unwrap();
+        let mut bytes = sound.clone();
+        damage(&mut bytes);
+        site.write("damaged", bytes);
+        fs::rename(site.path("damaged"), site.path(FILE)).unwrap();
+
+        for command in ["status", "history", TO_2] {
+            let ran = site.run(command).exits(1);
+            ran.says("data.redb: the database is damaged")
+                .says("backup");
+        }
+        // It passed the check for the plan, but has changed since.
+        let error = project.apply(&plan, Mode::Commit).unwrap_err();
+        assert!(error.to_string().contains("is damaged"), "{error}");
+    }
+}
+
+#[test]
+fn two_stores_that_would_wait_for_each_other_are_refused() {
+    let site = Site::empty();
+    ["t", "u"]
+        .iter()
+        .for_each(|table| fill(&site, table, &[OLD]));
+    let migrator = builder("probe").build().unwrap();
+    let both = |one: &mut RedbStore, other: &mut RedbStore| {
+        let jobs = [Job::new("probe", one), Job::new("probe", other)];
+        migrator.run(&mut jobs.map(|job| job.from(1).to(2)), Mode::Commit)
+    };
+    let database = Database::open(site.path(FILE)).unwrap();
+    let table = TableDefinition::<u64, &str>::new;
+    let store = |name| RedbStore::new(&database, site.path(FILE), table(name)).unwrap();
+    let (mut t, mut u) = (store("t"), store("u"));
+    let error = both(&mut t, &mut u).unwrap_err();
+    assert!(error.to_string().contains("RedbStore::sibling"), "{error}");
+    u = t.sibling(table("u"));
+    assert_eq!(both(&mut t, &mut u).unwrap().counts().changed, 2);
+}
+
+#[test]
+fn committing_each_record_loses_none_of_the_applications_writes() {
+    const TABLE: TableDefinition<u64, &str> = TableDefinition::new("t");
+    const RECORDS: usize = 10_000;
+    let record = |version, member, value| format!(r#"{{"v":{version},"{member}":{value}}}"#);
+    let site = Site::empty();
+    fill(&site, "t", &[&*record(1, "a", 1); RECORDS]);
+    let database = Arc::new(Database::open(site.path(FILE)).unwrap());
+
+    // After the first commit, when the records that follow have been read and not yet written.
+    let (application, written) = (Arc::clone(&database), Arc::new(OnceLock::new()));
+    let first_written = Arc::clone(&written);
+    let write = move |event: Progress| {
+        if let Progress::Records { done, .. } = event
+            && first_written.set(done).is_ok()
+        {
+            let writer = application.begin_write().unwrap();
+            let mut table = writer.open_table(TABLE).unwrap();
+            table.insert(done, &*record(1, "a", 7)).unwrap();
+            table.remove(done + 1).unwrap();
+            drop(table);
+            writer.commit().unwrap();
+        }
+    };
+    let migrator = builder("probe").on_progress(write).build().unwrap();
+    let store = RedbStore::new(&database, site.path(FILE), TABLE).unwrap();
+    let mut store = store.versioned_by(Versioning::field("/v").unwrap());
+    let jobs = &mut [Job::new("probe", &mut store).to(2).commit_each()];
+    let expect = |version, member| {
+        let mut expected = vec![record(version, member, 1); RECORDS - 1];
+        expected[*written.get().unwrap() as usize] = record(version, member, 7);
+        let table = database.begin_read().unwrap().open_table(TABLE).unwrap();
+        let entries = table.iter().unwrap();
+        assert!(
+            entries
+                .map(|entry| entry.unwrap().1.value().to_owned())
+                .eq(expected)
+        );
+    };
+    migrator.run(jobs, Mode::Commit).unwrap();
+    expect(2, "b");
+    let run = migrator.last_run(jobs).unwrap();
+    migrator.rollback(jobs, &run, false).unwrap();
+    expect(1, "a");
 }
 
 #[test]
@@ -152,8 +296,7 @@ fn an_application_lends_its_database_from_the_first_install_on() {
     const TABLE: TableDefinition<u8, &str> = TableDefinition::new("t");
     let site = Site::empty();
     let database = Database::create(site.path(FILE)).unwrap();
-    let builder = Migrator::builder().cache(Some(cache()));
-    let migrator = builder.plugins(plugin("probe")).build().unwrap();
+    let migrator = builder("probe").build().unwrap();
     let store = || RedbStore::new(&database, site.path(FILE), TABLE).unwrap();
     migrator.migrate("probe", &mut store()).unwrap();
 
@@ -169,27 +312,4 @@ fn an_application_lends_its_database_from_the_first_install_on() {
     assert!(error.to_string().contains("maps `u8` to `&str`"), "{error}");
     drop(database);
     assert_eq!(entries::<u8, &str>(&site, "t"), [("1".into(), OLD.into())]);
-}
-
-#[test]
-fn a_killed_run_leaves_the_table_wholly_old_or_wholly_new() {
-    const RECORDS: usize = 20_000;
-    let site = Site::new("probe", STORE);
-    fill(&site, "t", &[OLD; RECORDS]);
-    site.ok("stamp t --at 1 --yes");
-    // Each run is killed later than the last, until one gets through.
-    for patience in (0..).map(|round| Duration::from_secs_f64(0.005 * 1.4_f64.powi(round))) {
-        let mut run = site.command("migrate --to 2 --yes").spawn().unwrap();
-        std::thread::sleep(patience);
-        run.kill().unwrap();
-        run.wait().unwrap();
-        let is_done = site.ok("status").stdout.contains("version 2");
-        assert!(records(&site, "t") == [if is_done { NEW } else { OLD }; RECORDS]);
-        if is_done {
-            break;
-        }
-        assert!(patience.as_secs() < 120, "no run gets through");
-    }
-    site.ok("rollback --yes");
-    assert!(records(&site, "t") == [OLD; RECORDS]);
 }

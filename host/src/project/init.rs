@@ -11,11 +11,14 @@ use serde_json::Value;
 use super::Project;
 use crate::error::{Cannot, Error, Result};
 use crate::store::files::lines::BYTE_ORDER_MARK;
+#[cfg(feature = "redb")]
+use crate::store::redb::discover as redb;
 use crate::store::sqlite::document_columns;
 use crate::version::Version;
 
 const SAMPLES: usize = 100;
 const SAMPLE_BYTES: u64 = 16 << 20;
+const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 const PLUGINS: &str = "migrations";
 
 /// Members that usually hold the version of a record's shape, the least ambiguous first.
@@ -68,7 +71,7 @@ impl Project {
         };
         if found.is_empty() {
             return Err(Error::usage(
-                "found no records; name a SQLite database with a column of JSON or blobs, \
+                "found no records; name a SQLite or redb database that holds JSON or blobs, \
                  a JSON Lines file or a folder: `upcaster init PATH`",
             ));
         }
@@ -103,7 +106,11 @@ fn look_at(data: &Path, home: &Path) -> Result<Vec<Found>> {
     if real.is_dir() {
         return look_at_folder(&real, name, &path).map(Vec::from_iter);
     }
-    if is_database(&real) {
+    #[cfg(feature = "redb")]
+    if starts_with(&real, redb::MAGIC) {
+        return look_at_redb(&real, &path);
+    }
+    if starts_with(&real, SQLITE_MAGIC) {
         let columns = document_columns(&real, SAMPLES)?;
         let in_table = |table: &str| columns.iter().filter(|(other, ..)| other == table).count();
         let found = columns
@@ -137,8 +144,8 @@ fn look_at(data: &Path, home: &Path) -> Result<Vec<Found>> {
         .is_some_and(|line| parse(line).is_none_or(is_one_document))
     {
         return Err(Error::usage(format!(
-            "{} is neither a SQLite database nor JSON Lines; for files that are one record each, \
-             name their folder",
+            "{} is neither a SQLite or redb database nor JSON Lines; for files that are one \
+             record each, name their folder",
             data.display()
         )));
     }
@@ -148,6 +155,20 @@ fn look_at(data: &Path, home: &Path) -> Result<Vec<Found>> {
         settings,
         samples,
     }])
+}
+
+/// Takes the tables of bytes, and those of strings that are JSON objects or lists.
+#[cfg(feature = "redb")]
+fn look_at_redb(file: &Path, path: &str) -> Result<Vec<Found>> {
+    let is_document = |value: &Vec<u8>| matches!(value.trim_ascii_start(), [b'{' | b'[', ..]);
+    let found = (redb::sample_tables(file, SAMPLES)?.into_iter())
+        .filter(|sampled| !sampled.holds_text || sampled.values.iter().all(is_document))
+        .map(|sampled| Found {
+            settings: format!("redb = {path}\ntable = {}\n", quoted(&sampled.table)),
+            name: sampled.table,
+            samples: sampled.values,
+        });
+    Ok(found.collect())
 }
 
 /// Takes the commonest kind of file to be the records.
@@ -203,9 +224,17 @@ fn extension(path: &Path) -> Option<String> {
 }
 
 fn is_database(file: &Path) -> bool {
-    let mut header = [0; 16];
+    #[cfg(feature = "redb")]
+    if starts_with(file, redb::MAGIC) {
+        return true;
+    }
+    starts_with(file, SQLITE_MAGIC)
+}
+
+fn starts_with(file: &Path, magic: &[u8]) -> bool {
+    let mut header = vec![0; magic.len()];
     let read = fs::File::open(file).and_then(|mut file| file.read_exact(&mut header));
-    read.is_ok() && header == *b"SQLite format 3\0"
+    read.is_ok() && header == magic
 }
 
 fn parse(record: &[u8]) -> Option<Value> {

@@ -4,6 +4,9 @@ use redb::{Error, ReadTransaction, ReadableTable, TableDefinition, TableError, W
 
 use crate::history::{Attempt, Stamp};
 
+/// How the names of upcaster's own tables begin.
+pub const PREFIX: &str = "upcaster_";
+
 const STAMPS: TableDefinition<&str, &str> = TableDefinition::new("upcaster_stamps");
 const HISTORY: TableDefinition<(&str, u64), &str> = TableDefinition::new("upcaster_history");
 

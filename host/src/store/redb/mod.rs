@@ -1,5 +1,8 @@
 //! Records in a redb table.
 
+#[cfg(feature = "sqlite")]
+pub(crate) mod discover;
+mod file;
 mod ledger;
 mod shared;
 mod types;
@@ -8,13 +11,17 @@ use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
 
-use redb::{Database, TableDefinition, TableError, TableHandle};
+use redb::{Database, ReadableTableMetadata, TableDefinition, TableError, TableHandle};
 use serde::{Deserialize, Serialize};
 
+use self::file::Explain;
 use self::shared::Shared;
 use self::types::{Edit, Types};
 pub use self::types::{RedbKey, RedbValue};
-use super::{Batch, Change, Changes, Opening, PrivateFolder, Receipt, Stamp, Store, real_path};
+use super::{
+    Access, Batch, Change, Changes, Extent, Opening, PrivateFolder, Receipt, Record, Stamp, Store,
+    real_path,
+};
 use crate::error::{Cannot, Error, Result};
 use crate::history::Attempt;
 use crate::locate::Versioning;
@@ -42,7 +49,8 @@ pub struct RedbStore<'d> {
     /// Absent if the database is to tell.
     declared: Option<&'static dyn Types>,
     versioning: Option<Versioning>,
-    has_joined: bool,
+    /// Present from `begin` to `end`.
+    opening: Option<Opening>,
     /// Absent until it has begun, and if an application has yet to create the table.
     types: Option<&'static dyn Types>,
     last_key: Option<Vec<u8>>,
@@ -89,7 +97,7 @@ impl<'d> RedbStore<'d> {
             table: table.to_owned(),
             declared,
             versioning: None,
-            has_joined: false,
+            opening: None,
             types: None,
             last_key: None,
         }
@@ -101,14 +109,17 @@ impl<'d> RedbStore<'d> {
         self
     }
 
+    /// False if that cannot be learned, so that the real cause is reported later.
     pub(crate) fn lacks_table(&self) -> bool {
-        self.shared.borrow().lacks_table(&self.table)
+        let mut reader = Shared::new(self.shared.borrow().file.clone(), None);
+        (reader.try_begin(Access::Read).and_then(|_| reader.tables()))
+            .is_ok_and(|tables| !tables.contains(&self.table))
     }
 
     fn find_types(&self) -> Result<Option<&'static dyn Types>> {
         let (shared, table) = (self.shared.borrow(), &self.table);
         let snapshot = shared.snapshot()?;
-        if table.is_empty() || table.starts_with("upcaster_") {
+        if table.is_empty() || table.starts_with(ledger::PREFIX) {
             return Err(Error::usage(format!(
                 "`{table}` cannot be a table of records; correct `table`"
             )));
@@ -118,13 +129,19 @@ impl<'d> RedbStore<'d> {
             Err(TableError::TableTypeMismatch(stored)) => stored,
             Err(TableError::TableDoesNotExist(_)) if self.declared.is_some() => return Ok(None),
             Err(TableError::TableDoesNotExist(_)) => {
-                let tables = snapshot.list_tables().cannot("list the tables")?;
-                let remedy = suggest(table, tables.map(|table| table.name().to_owned()));
+                let mut tables = shared.tables()?;
+                tables.retain(|table| !table.starts_with(ledger::PREFIX));
+                let remedy = suggest(table, tables);
                 return Err(Error::usage(format!(
                     "there is no table `{table}`; {remedy}"
                 )));
             }
-            Err(error) => return Err(error).cannot(format_args!("open `{table}`")),
+            Err(TableError::TableIsMultimap(_)) => {
+                return Err(Error::usage(format!(
+                    "`{table}` is a multimap, whose keys do not name one value each; correct `table`"
+                )));
+            }
+            Err(error) => return Err(error).explain(format_args!("open `{table}`")),
             Ok(_) => {
                 return Err(Error::usage(format!(
                     "`{table}` has no values; correct `table`"
@@ -148,10 +165,18 @@ impl<'d> RedbStore<'d> {
         types.map(Some).ok_or_else(mismatch)
     }
 
+    /// The record under a stored key, as the transaction that writes sees it.
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let (shared, table) = (self.shared.borrow(), &self.table);
+        let get = |(types, writer): (&dyn Types, _)| types.get(writer, table, key);
+        (self.types.zip(shared.writer()).map_or(Ok(None), get))
+            .explain(format_args!("read `{table}`"))
+    }
+
     fn apply(&self, types: &dyn Types, edits: &[Edit]) -> Result<()> {
         let (shared, table) = (self.shared.borrow(), &self.table);
         let written = (shared.writer()).map_or(Ok(()), |writer| types.write(writer, table, edits));
-        written.cannot(format_args!("write `{table}`"))
+        written.explain(format_args!("write `{table}`"))
     }
 }
 
@@ -219,7 +244,7 @@ impl Store for RedbStore<'_> {
                 "a redb table has no columns; use `version.field`",
             ));
         }
-        (self.has_joined, self.last_key) = (true, None);
+        (self.opening, self.last_key) = (Some(opening.clone()), None);
         self.shared.borrow_mut().join(opening)?;
         self.types = self.find_types()?;
         Ok(())
@@ -227,15 +252,28 @@ impl Store for RedbStore<'_> {
 
     fn stamp(&mut self) -> Result<Option<Stamp>> {
         let stamp = ledger::stamp(self.shared.borrow().snapshot()?, &self.table);
-        let stamp = stamp.cannot("read the stamp")?;
+        let stamp = stamp.explain("read the stamp")?;
         (stamp.map(|text| Stamp::from_json(text.as_bytes()))).transpose()
     }
 
     fn history(&mut self) -> Result<Vec<Attempt>> {
         let history = ledger::history(self.shared.borrow().snapshot()?, &self.table);
-        (history.cannot("read the history")?.iter())
+        (history.explain("read the history")?.iter())
             .map(|text| Attempt::from_json(text.as_bytes()))
             .collect()
+    }
+
+    fn extent(&mut self) -> Result<Option<Extent>> {
+        if self.types.is_none() {
+            return Ok(Some(Extent::default()));
+        }
+        let (shared, name) = (self.shared.borrow(), &self.table);
+        let measure = |snapshot: &redb::ReadTransaction| {
+            let table = snapshot.open_untyped_table(TableDefinition::<(), ()>::new(name))?;
+            let (records, bytes) = (table.len()?, table.stats()?.stored_bytes());
+            Ok::<_, redb::Error>(Some(Extent { records, bytes }))
+        };
+        measure(shared.snapshot()?).explain(format_args!("read `{name}`"))
     }
 
     fn read(&mut self, batch: &mut Batch) -> Result<()> {
@@ -244,7 +282,7 @@ impl Store for RedbStore<'_> {
             return Ok(());
         };
         (types.read(shared.snapshot()?, table, &mut self.last_key, batch))
-            .cannot(format_args!("read `{table}`"))
+            .explain(format_args!("read `{table}`"))
     }
 
     fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
@@ -273,6 +311,21 @@ impl Store for RedbStore<'_> {
         self.apply(types, &edits)
     }
 
+    fn can_commit_each(&self) -> bool {
+        true
+    }
+
+    fn lock(&mut self) -> Result<()> {
+        let try_lock = || self.shared.borrow_mut().try_lock();
+        (self.opening.iter()).try_for_each(|opening| opening.wait_for(try_lock))
+    }
+
+    fn read_again(&mut self, record: Record, batch: &mut Batch) -> Result<()> {
+        let body = self.get(record.address)?;
+        (body.iter()).for_each(|body| batch.push(Record { body, ..record }));
+        Ok(())
+    }
+
     fn reinsert(&mut self, _: &str, remains: &str) -> Result<Option<String>> {
         let damaged =
             || Error::storage("a dropped record's original is damaged; restore `.upcaster/`");
@@ -280,10 +333,7 @@ impl Store for RedbStore<'_> {
         let Some(types) = self.types else {
             return Ok(Some("its table is gone".into()));
         };
-        let shared = self.shared.borrow();
-        let has_key = |writer| types.has(writer, &self.table, &key);
-        let is_taken = shared.writer().map_or(Ok(false), has_key);
-        if is_taken.cannot(format_args!("read `{}`", self.table))? {
+        if self.get(&key)?.is_some() {
             return Ok(Some("another record has its key".into()));
         }
         self.apply(types, &[(&key, Some(&body))]).map(|()| None)
@@ -292,7 +342,7 @@ impl Store for RedbStore<'_> {
     fn stage(&mut self, attempt: &Attempt, stamp: Option<&Stamp>) -> Result<()> {
         let shared = self.shared.borrow();
         let record = |writer| ledger::record(writer, &self.table, attempt, stamp);
-        (shared.writer().map_or(Ok(()), record)).cannot("write the history")
+        (shared.writer().map_or(Ok(()), record)).explain("write the history")
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -300,7 +350,7 @@ impl Store for RedbStore<'_> {
     }
 
     fn end(&mut self) {
-        if std::mem::take(&mut self.has_joined) {
+        if self.opening.take().is_some() {
             self.shared.borrow_mut().leave();
         }
     }

@@ -1,17 +1,22 @@
 //! One database's transaction, which all stores in it share.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use redb::{
-    Builder, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase,
-    StorageError, TableHandle, TransactionError, WriteTransaction,
+    Database, DatabaseError, ReadTransaction, ReadableDatabase, TableHandle, TransactionError,
+    WriteTransaction,
 };
 
-use crate::error::{Cannot, Error, Result};
-use crate::store::Opening;
+use super::file::{self, Explain, Opened};
+use crate::error::{Error, Result};
+use crate::store::{Access, Opening};
 
-/// redb's default of 1 GiB would let memory grow with the table.
-const CACHE_BYTES: usize = 32 << 20;
+thread_local! {
+    /// The files that this thread has locked, and so would wait for in vain.
+    static LOCKED: RefCell<BTreeSet<PathBuf>> = RefCell::default();
+}
 
 pub struct Shared<'d> {
     pub file: PathBuf,
@@ -26,30 +31,42 @@ struct Open<'d> {
     /// What was last committed. Taken under the write lock, so it is what `writer` started from.
     snapshot: ReadTransaction,
     handle: Handle<'d>,
+    access: Access,
 }
 
 enum Handle<'d> {
     Lent(&'d Database),
-    Owned(Database),
-    ReadOnly(ReadOnlyDatabase),
+    Own(Opened),
 }
 
 impl Handle<'_> {
-    fn writable(&self) -> Option<&Database> {
-        match self {
-            Self::Lent(database) => Some(database),
-            Self::Owned(database) => Some(database),
-            Self::ReadOnly(_) => None,
-        }
-    }
-
     fn snapshot(&self) -> Result<ReadTransaction> {
         let snapshot = match self {
             Self::Lent(database) => database.begin_read(),
-            Self::Owned(database) => database.begin_read(),
-            Self::ReadOnly(database) => database.begin_read(),
+            Self::Own(Opened::Writable(database)) => database.begin_read(),
+            Self::Own(Opened::ReadOnly(database)) => database.begin_read(),
         };
-        snapshot.cannot("read the database")
+        snapshot.explain("read the database")
+    }
+}
+
+impl Open<'_> {
+    /// False if someone else is writing.
+    fn try_lock(&mut self) -> Result<bool> {
+        let writer = match &self.handle {
+            Handle::Lent(database) => database.try_begin_write(),
+            Handle::Own(Opened::Writable(database)) => database.try_begin_write(),
+            Handle::Own(Opened::ReadOnly(_)) => return Err(not_begun()),
+        };
+        let mut writer = match writer {
+            Err(TransactionError::WouldBlock) => return Ok(false),
+            writer => writer.explain("lock the database")?,
+        };
+        // The commit then rests on the order of two syncs, and not only on checksums.
+        writer.set_two_phase_commit(true);
+        self.snapshot = self.handle.snapshot()?;
+        self.writer = Some(writer);
+        Ok(true)
     }
 }
 
@@ -66,14 +83,19 @@ impl<'d> Shared<'d> {
     /// Begins the transaction, unless another store has. Each call needs its [`Shared::leave`].
     pub fn join(&mut self, opening: &Opening) -> Result<()> {
         self.users += 1;
-        let writes = opening.access.commits();
-        opening.wait_for(|| {
-            if self.open.is_none() {
-                self.open = self.try_begin(writes)?;
+        if self.open.is_none() {
+            if LOCKED.with_borrow(|files| files.contains(&self.file)) {
+                return Err(Error::usage(
+                    "another store of this run has its database locked; \
+                     make one of them with `RedbStore::sibling`",
+                ));
             }
-            Ok(self.open.is_some())
-        })?;
-        if writes != self.writer().is_some() {
+            opening.wait_for(|| self.try_begin(opening.access))?;
+            if opening.access.commits() {
+                LOCKED.with_borrow_mut(|files| files.insert(self.file.clone()));
+            }
+        }
+        if self.opened()?.access != opening.access {
             return Err(Error::usage(
                 "another store in its database is in use; finish that run first",
             ));
@@ -81,65 +103,50 @@ impl<'d> Shared<'d> {
         Ok(())
     }
 
-    /// False if that cannot be learned, so that the real cause is reported later.
-    pub fn lacks_table(&self, name: &str) -> bool {
-        let tables = (self.try_begin(false).ok().flatten())
-            .and_then(|open| Some(open.snapshot.list_tables().ok()?.collect::<Vec<_>>()));
-        tables.is_some_and(|tables| tables.iter().all(|table| table.name() != name))
-    }
-
     pub fn leave(&mut self) {
         self.users -= 1;
-        if self.users == 0 {
-            self.open = None;
+        if self.users == 0 && self.open.take().is_some_and(|open| open.access.commits()) {
+            LOCKED.with_borrow_mut(|files| files.remove(&self.file));
         }
     }
 
-    /// Absent if someone else holds the lock.
-    fn try_begin(&self, writes: bool) -> Result<Option<Open<'d>>> {
-        let handle = match self.handle(writes) {
-            Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(None),
-            handle => handle.cannot(format_args!("open {}", self.file.display()))?,
+    /// False if someone else holds the lock.
+    pub fn try_begin(&mut self, access: Access) -> Result<bool> {
+        let handle = match self.lent {
+            Some(database) => Handle::Lent(database),
+            None => match file::open(&self.file, access.commits()) {
+                Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(false),
+                opened => Handle::Own(opened.explain(format!("open {}", self.file.display()))?),
+            },
         };
-        let writer = handle.writable().filter(|_| writes);
-        let mut writer = match writer.map(Database::try_begin_write).transpose() {
-            Err(TransactionError::WouldBlock) => return Ok(None),
-            writer => writer.cannot("lock the database")?,
-        };
-        if let Some(writer) = &mut writer {
-            // The commit then rests on the order of two syncs, and not only on checksums.
-            writer.set_two_phase_commit(true);
-        }
-        Ok(Some(Open {
-            writer,
+        let mut open = Open {
+            writer: None,
             snapshot: handle.snapshot()?,
             handle,
-        }))
+            access,
+        };
+        if access != Access::Write || open.try_lock()? {
+            self.open = Some(open);
+        }
+        Ok(self.open.is_some())
     }
 
-    fn handle(&self, writes: bool) -> Result<Handle<'d>, DatabaseError> {
-        if let Some(database) = self.lent {
-            return Ok(Handle::Lent(database));
-        }
-        let mut builder = Builder::new();
-        // Unchecked, redb trusts the file, and panics on a damaged one.
-        (builder.set_cache_size(CACHE_BYTES)).set_check_integrity_on_open(true);
-        if !writes {
-            match builder.open_read_only(&self.file) {
-                // After a crash, only a writer can recover it.
-                Err(
-                    DatabaseError::RepairAborted
-                    | DatabaseError::Storage(StorageError::Corrupted(_)),
-                ) => {}
-                opened => return opened.map(Handle::ReadOnly),
-            }
-        }
-        builder.open(&self.file).map(Handle::Owned)
+    /// Under [`Access::Each`], starts the next transaction. False if someone else is writing.
+    pub fn try_lock(&mut self) -> Result<bool> {
+        self.open.as_mut().ok_or_else(not_begun)?.try_lock()
+    }
+
+    fn opened(&self) -> Result<&Open<'d>> {
+        self.open.as_ref().ok_or_else(not_begun)
     }
 
     pub fn snapshot(&self) -> Result<&ReadTransaction> {
-        let snapshot = self.open.as_ref().map(|open| &open.snapshot);
-        snapshot.ok_or_else(not_begun)
+        Ok(&self.opened()?.snapshot)
+    }
+
+    pub fn tables(&self) -> Result<Vec<String>> {
+        let tables = self.snapshot()?.list_tables().explain("list the tables")?;
+        Ok(tables.map(|table| table.name().to_owned()).collect())
     }
 
     /// Absent in a dry run.
@@ -149,12 +156,11 @@ impl<'d> Shared<'d> {
 
     /// Commits for every store, so that the others find nothing left to do.
     pub fn commit(&mut self) -> Result<()> {
-        let mut open = self.open.take().ok_or_else(not_begun)?;
+        let open = self.open.as_mut().ok_or_else(not_begun)?;
         if let Some(writer) = open.writer.take() {
-            writer.commit().cannot("commit")?;
+            writer.commit().explain("commit")?;
             open.snapshot = open.handle.snapshot()?;
         }
-        self.open = Some(open);
         Ok(())
     }
 }

@@ -95,7 +95,12 @@ pub trait Types {
         batch: &mut Batch,
     ) -> Result<(), Error>;
 
-    fn has(&self, writer: &WriteTransaction, table: &str, key: &[u8]) -> Result<bool, Error>;
+    fn get(
+        &self,
+        writer: &WriteTransaction,
+        table: &str,
+        key: &[u8],
+    ) -> Result<Option<Vec<u8>>, Error>;
 
     /// Every record must be one that it [can hold](Types::can_hold).
     fn write(&self, writer: &WriteTransaction, table: &str, edits: &[Edit]) -> Result<(), Error>;
@@ -169,9 +174,15 @@ impl<K: RedbKey, V: RedbValue> Types for Pair<K, V> {
         Ok(())
     }
 
-    fn has(&self, writer: &WriteTransaction, table: &str, key: &[u8]) -> Result<bool, Error> {
+    fn get(
+        &self,
+        writer: &WriteTransaction,
+        table: &str,
+        key: &[u8],
+    ) -> Result<Option<Vec<u8>>, Error> {
         let table = writer.open_table(TableDefinition::<K, V>::new(table))?;
-        Ok(table.get(K::from_bytes(key))?.is_some())
+        let value = table.get(K::from_bytes(key))?;
+        Ok(value.map(|value| V::record(&value.value()).to_vec()))
     }
 
     fn write(&self, writer: &WriteTransaction, table: &str, edits: &[Edit]) -> Result<(), Error> {
