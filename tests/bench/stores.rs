@@ -18,12 +18,13 @@ pub const ROUNDS: usize = 5;
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Sqlite,
+    Redb,
     JsonLines,
     Fixed,
 }
 
 pub fn memory() -> Result<()> {
-    for kind in [Kind::Sqlite, Kind::JsonLines] {
+    for kind in [Kind::Sqlite, Kind::Redb, Kind::JsonLines] {
         println!("Peak memory, {kind:?}");
         let mut peaks = Vec::new();
         for rows in [300_000, 3_000_000] {
@@ -42,7 +43,7 @@ pub fn memory() -> Result<()> {
 }
 
 pub fn rollback() -> Result<()> {
-    for kind in [Kind::Sqlite, Kind::JsonLines] {
+    for kind in [Kind::Sqlite, Kind::Redb, Kind::JsonLines] {
         println!("A million rows, {kind:?}, median of {ROUNDS}");
         let site = Site::new(kind, 1_000_000)?;
         let mut times = [const { Vec::new() }; 3];
@@ -126,6 +127,10 @@ impl Site {
                 write_database(&folder.join("pristine"), rows)?;
                 "sqlite = 'data/players'\ncolumn = 'doc'"
             }
+            Kind::Redb => {
+                write_redb(&folder.join("pristine"), rows)?;
+                "redb = 'data/players'"
+            }
             Kind::JsonLines => {
                 let mut file = BufWriter::new(File::create(folder.join("pristine"))?);
                 (0..rows).try_for_each(|id| writeln!(file, "{}", players::json(id)))?;
@@ -196,6 +201,17 @@ fn high_water_mark(status_file: &str) -> Option<f64> {
         .next()?
         .parse()
         .ok()
+}
+
+fn write_redb(file: &Path, rows: u64) -> Result<()> {
+    let database = redb::Database::create(file)?;
+    let writer = database.begin_write()?;
+    let mut table = writer.open_table(redb::TableDefinition::<u64, &str>::new("player"))?;
+    for id in 0..rows {
+        table.insert(id, &*players::json(id))?;
+    }
+    drop(table);
+    Ok(writer.commit()?)
 }
 
 fn write_database(file: &Path, rows: u64) -> Result<()> {

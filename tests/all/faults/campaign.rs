@@ -202,7 +202,7 @@ impl Campaign {
     /// The moment just after the first file is replaced, or the first page is overwritten.
     fn first_change_to_a_store(&self, recording: &Recording) -> usize {
         let start = &self.scenario.start;
-        let mut files = vec![store::DATABASE.to_owned()];
+        let mut files = Vec::from([store::DATABASE, store::REDB].map(String::from));
         for store in &self.scenario.layout.stores {
             files.extend((0..=store.records.len()).map(|number| store.path(number)));
         }

@@ -6,6 +6,8 @@ use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use super::store::REDB;
+
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Image(pub BTreeMap<PathBuf, Entry>);
 
@@ -67,13 +69,16 @@ impl Image {
             .any(|bytes| String::from_utf8_lossy(bytes).contains(text))
     }
 
-    /// Whether whoever opens the stores next has a journal to deal with.
+    /// Whether whoever opens the stores next has a journal to deal with, or a repair.
     pub fn is_mid_commit(&self) -> bool {
-        self.0.keys().any(|path| {
-            let name = path.to_string_lossy();
-            let journals = ["/pending/journal", "-journal", "-wal"];
-            journals.iter().any(|end| name.ends_with(end)) && self.bytes(path) != Some(&[])
-        })
+        // The flag that redb sets in its header while a writer has the file open.
+        let needs_repair = self.bytes(REDB).is_some_and(|file| file[9] & 2 != 0);
+        needs_repair
+            || self.0.keys().any(|path| {
+                let name = path.to_string_lossy();
+                let journals = ["/pending/journal", "-journal", "-wal"];
+                journals.iter().any(|end| name.ends_with(end)) && self.bytes(path) != Some(&[])
+            })
     }
 }
 

@@ -14,6 +14,7 @@ impl Layout {
     /// The heading under which its faults are counted.
     pub fn family(&self) -> &'static str {
         match &self.stores[..] {
+            [store, ..] if store.shape == Shape::Redb => "redb",
             stores if stores.iter().all(Store::is_table) => "SQLite",
             [store] if store.shape == Shape::Lines => "JSON Lines",
             [_] => "Folder",
@@ -43,6 +44,7 @@ pub fn all() -> Vec<Layout> {
         ..layout
     };
     let two_tables = [("left", Sqlite, STAMP, 5), ("right", Sqlite, FIELD, 5)];
+    let redb_tables = [("left", Redb, STAMP, 5), ("right", Redb, FIELD, 5)];
     // Stores commit in the order of their names.
     let all_three = [
         ("events", Lines, STAMP, 3),
@@ -56,6 +58,7 @@ pub fn all() -> Vec<Layout> {
         skimmed(layout("large folder", &[("notes", Folder, STAMP, 20)])),
         layout("folder", &[("notes", Folder, STAMP, 5)]),
         layout("folder with a field", &[("notes", Folder, FIELD, 5)]),
+        layout("redb tables", &redb_tables),
         layout("two tables", &two_tables),
         layout("table", &[("items", Sqlite, STAMP, 16)]),
         layout("table with a field", &[("items", Sqlite, FIELD, 16)]),

@@ -60,6 +60,17 @@ fn the_sync_of_a_checkpoint() {
 }
 
 #[test]
+fn the_syncs_of_a_redb_database() {
+    let removed = |call: &str| call.ends_with("data.redb");
+    is_missed(
+        "redb tables",
+        Operation::Migrate,
+        removed,
+        "success was undone",
+    );
+}
+
+#[test]
 fn the_sync_of_the_originals() {
     let removed = |call: &str| call.ends_with(".originals");
     is_missed("table", Operation::Migrate, removed, "originals is damaged");

@@ -31,7 +31,7 @@ fn eight_processes_find_one_interrupted_commit() {
         return;
     }
     let mut tally = Tally::default();
-    for layout in ["table", "WAL table", "lines", "folder"] {
+    for layout in ["table", "WAL table", "redb tables", "lines", "folder"] {
         let mut scenario = Scenario::new(layouts::named(layout), Operation::Migrate);
         let recording = scenario.record().recording;
         let crashes = (recording.start..recording.end()).map(|at| recording.after_kill(at));

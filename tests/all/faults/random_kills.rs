@@ -44,7 +44,7 @@ fn kill_at_random(layout: &str, size: usize) {
     tally.assert_nothing_broke();
 }
 
-/// In the long mode a table outgrows SQLite's cache, so pages are written before the commit.
+/// In the long mode a table outgrows its database's cache, so pages are written before the commit.
 fn rows() -> usize {
     quick_or_long(5_000, 120_000)
 }
@@ -57,6 +57,11 @@ fn a_table_survives() {
 #[test]
 fn a_wal_table_survives() {
     kill_at_random("WAL table with a field", rows());
+}
+
+#[test]
+fn redb_tables_survive() {
+    kill_at_random("redb tables", rows());
 }
 
 #[test]

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use redb::{ReadableDatabase, ReadableTable, TableDefinition};
 use rusqlite::{Connection, OpenFlags};
 
 use super::image::{self, write_file};
 
 pub const DATABASE: &str = "data.db";
+pub const REDB: &str = "data.redb";
 /// Not what a new file gets by default, so that losing it shows.
 pub const MODE: u32 = 0o640;
 
@@ -16,6 +18,7 @@ pub const MODE: u32 = 0o640;
 pub enum Shape {
     Sqlite,
     SqliteWal,
+    Redb,
     Lines,
     Folder,
 }
@@ -52,7 +55,7 @@ pub struct Store {
 
 impl Store {
     pub fn is_table(&self) -> bool {
-        matches!(self.shape, Shape::Sqlite | Shape::SqliteWal)
+        matches!(self.shape, Shape::Sqlite | Shape::SqliteWal | Shape::Redb)
     }
 
     pub fn settings(&self, root: &Path) -> String {
@@ -60,6 +63,7 @@ impl Store {
         let place = match self.shape {
             Shape::Lines => format!("jsonl = '{root}/{name}.jsonl'"),
             Shape::Folder => format!("folder = '{root}/{name}'"),
+            Shape::Redb => format!("redb = '{root}/{REDB}'"),
             _ => format!("sqlite = '{root}/{DATABASE}'\ntable = '{name}'\ncolumn = 'doc'"),
         };
         let version = match self.stamped {
@@ -103,6 +107,10 @@ impl Store {
 
     /// What [`Store::read`] gives when the store has these records.
     pub fn contents(&self, texts: &Texts) -> Contents {
+        if self.shape == Shape::Redb {
+            let entry = |(key, text): (&usize, &String)| (key.to_string(), text.clone());
+            return texts.iter().map(entry).collect();
+        }
         if self.is_table() {
             let row = |(id, text)| (format!("{id}"), format!("note {id} {text}"));
             return texts.iter().map(row).collect();
@@ -112,6 +120,9 @@ impl Store {
     }
 
     pub fn write(&self, root: &Path, texts: &Texts) {
+        if self.shape == Shape::Redb {
+            return self.write_entries(root, texts).unwrap();
+        }
         if self.is_table() {
             return self.write_rows(root, texts).unwrap();
         }
@@ -142,7 +153,29 @@ impl Store {
         database.execute_batch("COMMIT")
     }
 
-    /// For a table, this has SQLite recover the database.
+    fn write_entries(&self, root: &Path, texts: &Texts) -> Result<(), redb::Error> {
+        let database = redb::Database::create(root.join(REDB))?;
+        let writer = database.begin_write()?;
+        let mut table = writer.open_table(TableDefinition::<u64, &str>::new(self.name))?;
+        for (key, text) in texts {
+            table.insert(*key as u64, &**text)?;
+        }
+        drop(table);
+        Ok(writer.commit()?)
+    }
+
+    fn read_entries(&self, root: &Path) -> Result<Contents, redb::Error> {
+        let mut builder = redb::Builder::new();
+        let database = (builder.set_check_integrity_on_open(true)).open(root.join(REDB))?;
+        let table = TableDefinition::<u64, &str>::new(self.name);
+        let table = database.begin_read()?.open_table(table)?;
+        let entries = table.iter()?.map(|entry| {
+            entry.map(|(key, text)| (key.value().to_string(), text.value().to_owned()))
+        });
+        Ok(entries.collect::<Result<_, _>>()?)
+    }
+
+    /// For a table, this has SQLite or redb recover the database.
     pub fn read(&self, root: &Path) -> Result<Contents, String> {
         let paths = match self.shape {
             Shape::Lines => vec![self.path(0)],
@@ -150,6 +183,7 @@ impl Store {
                 .filter(|(path, metadata)| metadata.is_file() && !path.starts_with(".upcaster"))
                 .map(|(path, _)| format!("{}/{}", self.name, path.display()))
                 .collect(),
+            Shape::Redb => return self.read_entries(root).map_err(|error| error.to_string()),
             _ => return self.read_rows(root).map_err(|error| error.to_string()),
         };
         let read = |path: &str| {
