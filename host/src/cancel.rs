@@ -8,6 +8,20 @@ use crate::error::{ErrorKind, Result};
 /// Stops whatever a [`Migrator`](crate::Migrator) is doing, and all that it is asked afterwards.
 ///
 /// A run that has not begun to commit changes nothing; one that has begun finishes.
+///
+/// ```
+/// # use {std::fs, upcaster::*};
+/// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+/// let cancellation = Cancellation::default();
+/// let builder = Migrator::builder().plugins("migrations");
+/// let migrator = builder.cancellation(cancellation.clone()).build()?;
+/// std::thread::spawn(move || cancellation.cancel()).join().unwrap();
+///
+/// let ran = migrator.migrate("player", &mut FileStore::json_lines("players.jsonl"));
+/// assert!(matches!(ran.unwrap_err().kind(), ErrorKind::Cancelled));
+/// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Cancellation(Arc<AtomicBool>);
 

@@ -14,6 +14,15 @@ use crate::version::Version;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation did not happen. Its message names the cause, the place and the remedy.
+///
+/// ```
+/// # use upcaster::*;
+/// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+/// let error = migrator.upcast("player", 3, b"{}").unwrap_err();
+/// let ErrorKind::Newer { version, target, .. } = error.kind() else { panic!("{error}") };
+/// assert_eq!((version, target), (&3.into(), &2.into()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Error(Box<Inner>);
 

@@ -1,27 +1,34 @@
 //! Carries stored records from the version that they are in to the one that an application
 //! expects, through a chain of sandboxed WebAssembly functions, all or nothing.
 //!
-//! ```no_run
-//! # #[cfg(feature = "sqlite")]
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! use upcaster::{Migrator, SqliteStore};
+//! ```
+//! # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+//! use upcaster::{FileStore, Migrator};
 //!
-//! let mut connection = rusqlite::Connection::open("game.db")?;
 //! let migrator = Migrator::builder().plugins("migrations").build()?;
 //!
-//! // At start-up: every row, in one transaction.
-//! migrator.migrate("player", &mut SqliteStore::new(&mut connection, "players", "doc"))?;
+//! // At start-up: every record, or none.
+//! let report = migrator.migrate("player", &mut FileStore::json_lines("players.jsonl"))?;
+//! assert_eq!(report.counts().changed, 1);
 //!
 //! // Or on read: one record.
-//! let record = migrator.upcast("player", 1, br#"{"name":"Ada Lovelace","health":75}"#)?;
-//! # Ok(())
-//! # }
-//! # #[cfg(not(feature = "sqlite"))]
-//! # fn main() {}
+//! let record = migrator.upcast("player", 1, br#"{"hp":75}"#)?;
+//! assert_eq!(*record, *br#"{"health":75}"#);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! [`Migrator`] works on stores that you give it, and [`Project`] on those of an `upcaster.toml`.
 //! The library prints nothing and installs no handler for Ctrl-C.
+//!
+//! # The examples
+//!
+//! They all have that `migrator`, and start with these files:
+//!
+//! | File | Holds |
+//! | --- | --- |
+//! | `migrations/player.json` | A plugin for the domain `player`: version 2 renames `hp` to `health`, and a down step renames it back |
+//! | `players.jsonl` | The record `{"hp":75}`, stamped as version 1 |
+//! | `upcaster.toml` | A project with that plugin, and that file as the store `players` |
 
 #![deny(missing_docs)]
 
@@ -97,3 +104,10 @@ pub use crate::store::sqlite::{SqliteStore, TriggerChoice};
 pub use crate::text::{Count, Printable};
 pub use crate::upcast::{Fate, Upcast};
 pub use crate::version::Version;
+
+/// The version of redb whose databases [`RedbStore`] takes.
+#[cfg(feature = "redb")]
+pub use ::redb;
+/// The version of rusqlite whose connections [`SqliteStore`] takes.
+#[cfg(feature = "sqlite")]
+pub use ::rusqlite;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -50,6 +51,19 @@ pub struct Migrator {
 type Bench = Box<(Engine, Batch, Outcomes)>;
 
 /// The plugins and settings of a [`Migrator`].
+///
+/// ```
+/// # use upcaster::*;
+/// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+/// let migrator = Migrator::builder()
+///     .plugins("migrations")
+///     .parameter("tenant", "eu")
+///     .jobs(2.try_into()?)
+///     .cache(Some("cache".into()))
+///     .build()?;
+/// assert_eq!(*migrator.upcast("player", 1, br#"{"hp":75}"#)?, *br#"{"health":75}"#);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct MigratorBuilder {
     paths: Vec<PathBuf>,
@@ -90,6 +104,23 @@ pub struct PluginInfo {
     pub steps: Vec<StepInfo>,
 }
 
+impl fmt::Debug for Migrator {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        (f.debug_struct("Migrator")
+            .field("domains", &self.courses.keys()))
+        .finish_non_exhaustive()
+    }
+}
+
+/// Without the parameters, which may be secret.
+impl fmt::Debug for MigratorBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        (f.debug_struct("MigratorBuilder")
+            .field("plugins", &self.paths))
+        .finish_non_exhaustive()
+    }
+}
+
 impl MigratorBuilder {
     /// Adds a `.wasm` component or a `.json` manifest, or all of those in a folder.
     pub fn plugins(mut self, path: impl Into<PathBuf>) -> Self {
@@ -98,6 +129,19 @@ impl MigratorBuilder {
     }
 
     /// Adds a plugin from memory. Messages call it by `name`.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// // Or `include_bytes!("note.wasm")`.
+    /// let plugin = br#"{ "name": "note", "compatibility": { "migration_steps": [
+    ///     { "from_version": 1, "to_version": 2, "type": "json_patch",
+    ///       "parameters": { "patch": [{ "op": "remove", "path": "/draft" }] } }
+    /// ] } }"#;
+    /// let migrator = Migrator::builder().plugin_bytes("notes", plugin).build()?;
+    /// assert_eq!(*migrator.upcast("note", 1, br#"{"draft":true}"#)?, *b"{}");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn plugin_bytes(mut self, name: &str, bytes: impl Into<Cow<'static, [u8]>>) -> Self {
         self.embedded.push((name.to_owned(), bytes.into()));
         self
@@ -111,6 +155,15 @@ impl MigratorBuilder {
 
     /// Sets a parameter as a command line does. `NAME=TEXT` gives a string, unless the parameter
     /// already has a value of another type; `NAME:=JSON` gives any value.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let builder = Migrator::builder().parameter("retries", 3);
+    /// assert!(builder.clone().parameter_assignment("retries=5").is_ok());
+    /// assert!(builder.parameter_assignment("retries=many").is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn parameter_assignment(self, assignment: &str) -> Result<Self> {
         let wrong = |problem| Error::usage(format!("the parameter `{assignment}` {problem}"));
         let (name, text) = (assignment
@@ -138,6 +191,16 @@ impl MigratorBuilder {
     }
 
     /// Sets the limits on each record.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let limits = Limits { record_bytes: 1024, ..Limits::default() };
+    /// let migrator = Migrator::builder().plugins("migrations").limits(limits).build()?;
+    /// let error = migrator.upcast("player", 1, &[b'7'; 1025]).unwrap_err();
+    /// assert!(matches!(error.kind(), ErrorKind::RecordFailed(f) if f.kind == FailureKind::Size));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn limits(mut self, limits: Limits) -> Self {
         self.limits = limits;
         self
@@ -150,7 +213,8 @@ impl MigratorBuilder {
     }
 
     /// Sets where compiled plugins are kept, or that they are not. The default is the folder in
-    /// `UPCASTER_CACHE_DIR`, or else `upcaster` in the user's cache folder.
+    /// `UPCASTER_CACHE_DIR`, or else `upcaster` in the user's cache folder. One that cannot be
+    /// written is still read.
     pub fn cache(mut self, folder: Option<PathBuf>) -> Self {
         self.cache = folder;
         self
@@ -169,6 +233,21 @@ impl MigratorBuilder {
     }
 
     /// Sets a function to call as work goes on.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let (sender, receiver) = std::sync::mpsc::channel();
+    /// let show = move |event: Progress| {
+    ///     if let Progress::Records { done, total, .. } = event {
+    ///         let _ = sender.send(format!("{done} of {total}"));
+    ///     }
+    /// };
+    /// let migrator = Migrator::builder().plugins("migrations").on_progress(show).build()?;
+    /// migrator.migrate("player", &mut FileStore::json_lines("players.jsonl"))?;
+    /// assert_eq!(receiver.try_iter().last().unwrap(), "1 of 1");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn on_progress(mut self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.observer = Observer(Some(Arc::new(callback)));
         self
@@ -177,6 +256,14 @@ impl MigratorBuilder {
     /// Reads the plugins' manifests, and refuses bad and duplicate ones.
     ///
     /// A plugin is compiled here only if its manifest is neither embedded in it nor cached.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let error = Migrator::builder().plugin_bytes("empty", b"{}").build().unwrap_err();
+    /// assert!(matches!(error.kind(), ErrorKind::Plugin { plugin, .. } if plugin == "empty"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn build(self) -> Result<Migrator> {
         self.limits.validate()?;
         let mut sources = Vec::new();
@@ -223,11 +310,40 @@ impl Migrator {
     }
 
     /// Takes a store to the domain's current version, all or nothing. An empty store is stamped.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut players = FileStore::json_lines("players.jsonl");
+    /// assert_eq!(migrator.migrate("player", &mut players)?.counts().changed, 1);
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"health":75}"#);
+    ///
+    /// // At the next start-up there is nothing to do.
+    /// assert!(migrator.migrate("player", &mut players)?.stores.is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn migrate(&self, domain: &str, store: &mut dyn Store) -> Result<Report> {
         self.run(&mut [Job::new(domain, store)], Mode::Commit)
     }
 
     /// Like [`Migrator::migrate`], for a store that has records at version `from` and no stamp yet.
+    /// A stamp that says otherwise is refused, so call it only on [`NoStamp`](crate::ErrorKind::NoStamp).
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// // Written before the application used upcaster, and so at version 1.
+    /// fs::write("old.jsonl", r#"{"hp":75}"#)?;
+    /// let mut old = FileStore::json_lines("old.jsonl");
+    /// let report = match migrator.migrate("player", &mut old) {
+    ///     Err(error) if matches!(error.kind(), ErrorKind::NoStamp) => {
+    ///         migrator.adopt("player", &mut old, 1)?
+    ///     }
+    ///     other => other?,
+    /// };
+    /// assert_eq!(report.counts().changed, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn adopt(
         &self,
         domain: &str,
@@ -238,12 +354,34 @@ impl Migrator {
     }
 
     /// Makes a [plan](Migrator::plan) for several stores and [applies](Migrator::apply) it.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut players = FileStore::json_lines("players.jsonl");
+    /// let jobs = &mut [Job::new("player", &mut players)];
+    /// let report = migrator.run(jobs, Mode::DryRun)?;
+    /// assert_eq!(report.counts().changed, 1);
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn run(&self, jobs: &mut [Job], mode: Mode) -> Result<Report> {
         let plan = self.plan(jobs)?;
         self.apply(jobs, &plan, mode)
     }
 
     /// Compiles every plugin, and runs every step on its examples.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// migrator.check()?;
+    ///
+    /// let plugin = fs::read_to_string("migrations/player.json")?;
+    /// let wrong = plugin.replace(r#""health": 1"#, r#""health": 2"#).into_bytes();
+    /// assert!(Migrator::builder().plugin_bytes("wrong", wrong).build()?.check().is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn check(&self) -> Result<()> {
         let mut runners = Runners::new(&self.registry);
         for (place, plugin) in self.registry.plugins.iter().enumerate() {
@@ -263,6 +401,14 @@ impl Migrator {
     }
 
     /// Describes every plugin. This compiles them.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let plugins = migrator.inspect()?;
+    /// assert_eq!(plugins[0].domains["player"], 2.into());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn inspect(&self) -> Result<Vec<PluginInfo>> {
         let registry = &self.registry;
         let describe = |(place, plugin): (usize, &Plugin)| {
@@ -297,6 +443,13 @@ impl Migrator {
 
     /// One labelled line for bug reports: upcaster's version, the contract's, and the highest
     /// generation that the plugins know.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// assert!(migrator.about().ends_with("highest known generation 2"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn about(&self) -> String {
         let highest = self.registry.highest_generation();
         format!(

@@ -23,6 +23,15 @@ impl Migrator {
     ///
     /// This is not atomic. The output ends before the first line that fails, and the rest of the
     /// input is still tried, so that the report lists every failure.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let (input, mut output) = ("{\"hp\":1}\n{\"hp\":2}\n", Vec::new());
+    /// migrator.pipe("player", &Origin::from(1), None, input.as_bytes(), &mut output)?;
+    /// assert_eq!(output, b"{\"health\":1}\n{\"health\":2}\n");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn pipe(
         &self,
         domain: &str,

@@ -24,6 +24,19 @@ pub struct Upcast {
 
 impl Upcast {
     /// The record as a typed value, if it is JSON.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// #[derive(serde::Deserialize)]
+    /// struct Player {
+    ///     health: u32,
+    /// }
+    ///
+    /// let player: Player = migrator.upcast("player", 1, br#"{"hp":75}"#)?.parse()?;
+    /// assert_eq!(player.health, 75);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn parse<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T> {
         json::read::from_slice(&self.bytes, &mut ()).map_err(|error| {
             failed(
@@ -71,6 +84,14 @@ impl Migrator {
     ///
     /// The record has no key, so a step that asks for its `context` fails it. Use
     /// [`Migrator::upcast_each`] for those.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let record = migrator.upcast("player", 1, br#"{"hp": 75.0}"#)?;
+    /// assert_eq!(*record, *br#"{"health": 75.0}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn upcast(&self, domain: &str, from: impl Into<Origin>, record: &[u8]) -> Result<Upcast> {
         let mut result = Ok(Upcast::default());
         self.upcast_batches(domain, from.into(), false, [("", record)], |fate| {
@@ -88,6 +109,20 @@ impl Migrator {
 
     /// Takes many records, each with its key, from one version to the domain's current one, and
     /// calls `each` with their fates in order. Far quicker than one at a time for small records.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let records: [(&str, &[u8]); _] = [("ada", br#"{"hp":75}"#), ("bob", b"{}")];
+    /// let mut failed = Vec::new();
+    /// migrator.upcast_each("player", 1, records, |fate| match fate {
+    ///     Fate::Migrated(record, _) => assert_eq!(record, br#"{"health":75}"#),
+    ///     Fate::Dropped(_) => {}
+    ///     Fate::Failed(failure) => failed.push(failure.key.clone()),
+    /// })?;
+    /// assert_eq!(failed, ["bob"]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn upcast_each<'a>(
         &self,
         domain: &str,
@@ -100,6 +135,14 @@ impl Migrator {
 
     /// The highest generation that a record uses at any depth, which an application that is saving
     /// it writes to its `min_generation` file; -1 if it uses none.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let save = br#"{"g":2,"v":{"health":75}}"#;
+    /// assert_eq!(migrator.min_generation("player", &Versioning::envelope("g", "v")?, save)?, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn min_generation(
         &self,
         domain: &str,

@@ -47,6 +47,14 @@ impl PluginSource {
     }
 
     /// Writes a small working plugin, with its SDK, to a new or empty folder, and names it after that.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let source = PluginSource::create("scores".as_ref(), "python")?;
+    /// assert!(source.entry().ends_with("plugin.py") && source.entry().is_file());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn create(folder: &Path, language: &str) -> Result<Self> {
         let Some(language) = LANGUAGES.iter().find(|known| known.name == language) else {
             let remedy = suggest(language, Self::languages());

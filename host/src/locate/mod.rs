@@ -59,11 +59,28 @@ impl Versioning {
     }
 
     /// In the member of each JSON record at this JSON Pointer, such as `/version`.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let field = Versioning::field("/v")?;
+    /// let record = migrator.upcast("player", &field, br#"{"v":1,"hp":75}"#)?;
+    /// assert_eq!(*record, *br#"{"v":2,"health":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn field(pointer: &str) -> Result<Self> {
         Ok(Self::new(Form::Field(member_pointer(pointer)?)))
     }
 
     /// In a binary record, as an integer of a type such as `u8`, `u16be` or `u32le`.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let header = Versioning::header(4, "u16be")?;
+    /// assert_eq!(migrator.min_generation("player", &header, b"SAVE\0\x02...")?, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn header(offset: usize, integer: &str) -> Result<Self> {
         Ok(Self::new(Form::Header(Header::new(offset, integer)?)))
     }
@@ -77,6 +94,15 @@ impl Versioning {
 
     /// In an object with these two members around each record, and around each value that the
     /// manifests declare as `nested`. Steps get only the value.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let envelope = Versioning::envelope("g", "v")?;
+    /// let record = migrator.upcast("player", &envelope, br#"{"g":1,"v":{"hp":75}}"#)?;
+    /// assert_eq!(*record, *br#"{"g":2,"v":{"health":75}}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn envelope(version: &str, value: &str) -> Result<Self> {
         if version == value {
             return Err(Error::usage(
@@ -89,12 +115,30 @@ impl Versioning {
 
     /// In this member of any object at any depth, as `"Domain.N"`. The store needs no domain of
     /// its own, and objects of domains that no plugin knows are left alone.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let tag = Versioning::tag("type")?;
+    /// let team = migrator.upcast("team", &tag, br#"[{"type":"player.1","hp":75}]"#)?;
+    /// assert_eq!(*team, *br#"[{"type":"player.2","health":75}]"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn tag(member: &str) -> Result<Self> {
         let pointer = member_pointer(&json::Key::Name(member).to_string())?;
         Ok(Self::new(Form::Tag(member.to_owned(), pointer)))
     }
 
     /// The version of records that lack the field, or whose column is `NULL`. Without this, they fail.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let field = Versioning::field("/v")?.missing(1);
+    /// let record: serde_json::Value = migrator.upcast("player", &field, br#"{"hp":75}"#)?.parse()?;
+    /// assert_eq!(record, serde_json::json!({ "v": 2, "health": 75 }));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn missing(mut self, version: impl Into<Version>) -> Self {
         self.missing = Some(version.into());
         self

@@ -20,6 +20,17 @@ use crate::version::Version;
 
 impl Migrator {
     /// Like [`Migrator::plan`], but a refusal is part of the result and not an error.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut players = FileStore::json_lines("players.jsonl");
+    /// migrator.stamp("player", &mut players, 9)?;
+    /// let status = migrator.status(&mut [Job::new("player", &mut players)])?;
+    /// assert_eq!(status.stores[0].stamp, Some(9.into()));
+    /// assert!(status.is_refused());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn status(&self, jobs: &mut [Job]) -> Result<Plan> {
         let plan = |job: &mut Job| {
             self.plan_store(job)
@@ -57,6 +68,16 @@ impl Migrator {
 
     /// Finds the versions in these stores and the chains to their targets. Refuses newer data,
     /// a gap, a missing stamp and whatever a store could not do. Compiles nothing.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut players = FileStore::json_lines("players.jsonl");
+    /// let plan = migrator.plan(&mut [Job::new("player", &mut players)])?;
+    /// assert!(plan.is_pending());
+    /// assert_eq!((plan.stores[0].records, &plan.stores[0].target), (1, &2.into()));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn plan(&self, jobs: &mut [Job]) -> Result<Plan> {
         self.status(jobs)?.unless_refused()
     }

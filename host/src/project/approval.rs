@@ -43,6 +43,18 @@ struct ApprovedStore {
 
 impl Project {
     /// Writes a plan that was made for `request` to a file, for [`Project::approved_plan`].
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let project = Project::open("upcaster.toml")?;
+    /// let (request, file) = (Request::default(), "plan.json".as_ref());
+    /// project.save_plan(&request, &project.plan(&request)?, file)?;
+    /// // Once someone has read it:
+    /// project.apply(&project.approved_plan(file)?, Mode::Commit)?;
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"health":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn save_plan(&self, request: &Request, plan: &Plan, file: &Path) -> Result<()> {
         plan.check_refusals()?;
         // Only another plan is replaced, so that a slip of the keyboard costs nobody their data.

@@ -8,6 +8,7 @@ mod output;
 mod stores;
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -27,6 +28,14 @@ use crate::text::{list, suggest};
 /// The plugins and stores of one `upcaster.toml`.
 ///
 /// Wherever a method takes the names of stores, none means all.
+///
+/// ```
+/// # use {std::fs, upcaster::*};
+/// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+/// Project::open("upcaster.toml")?.migrate()?;
+/// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"health":75}"#);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Project {
     file: PathBuf,
     /// The folder that the file's paths are relative to.
@@ -38,6 +47,18 @@ pub struct Project {
 }
 
 /// Which stores to migrate, and between which versions.
+///
+/// ```
+/// # use {std::fs, upcaster::*};
+/// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+/// let project = Project::open("upcaster.toml")?;
+/// project.migrate()?;
+///
+/// let request = Request { to: vec![1.into()], downgrade: true, ..Request::default() };
+/// project.apply(&project.plan(&request)?, Mode::Commit)?;
+/// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Request {
     /// The names of the stores. None means all.
@@ -48,6 +69,21 @@ pub struct Request {
     pub to: Vec<DomainVersion>,
     /// Whether to go down to them, through down steps. Stores with no target are left out.
     pub downgrade: bool,
+}
+
+/// A generation of a store's own domain.
+impl From<u64> for DomainVersion {
+    fn from(generation: u64) -> Self {
+        let (domain, version) = (None, generation.into());
+        Self { domain, version }
+    }
+}
+
+/// Without its settings, which may hold a password.
+impl fmt::Debug for Project {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        (f.debug_struct("Project").field("file", &self.file)).finish_non_exhaustive()
+    }
 }
 
 impl Project {
@@ -69,6 +105,17 @@ impl Project {
     }
 
     /// Adds to the file's settings, or overrides them.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let project = Project::open("upcaster.toml")?;
+    /// let stop = Cancellation::default();
+    /// let project = project.configure(|builder| Ok(builder.cancellation(stop.clone())))?;
+    /// stop.cancel();
+    /// assert!(matches!(project.migrate().unwrap_err().kind(), ErrorKind::Cancelled));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn configure(
         self,
         change: impl FnOnce(MigratorBuilder) -> Result<MigratorBuilder>,
@@ -97,6 +144,16 @@ impl Project {
     }
 
     /// See [`Migrator::status`].
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let project = Project::open("upcaster.toml")?;
+    /// assert!(project.status(&Request::default())?.is_pending());
+    /// project.migrate()?;
+    /// assert!(!project.status(&Request::default())?.is_pending());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn status(&self, request: &Request) -> Result<Plan> {
         let mut stores = self.open_stores(&request.stores)?;
         assign_origins(&request.from, &mut stores.opened)?;
@@ -139,6 +196,16 @@ impl Project {
     }
 
     /// See [`Migrator::apply`].
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let project = Project::open("upcaster.toml")?;
+    /// let plan = project.plan(&Request::default())?;
+    /// assert_eq!(project.apply(&plan, Mode::DryRun)?.counts().changed, 1);
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn apply(&self, plan: &Plan, mode: Mode) -> Result<Report> {
         (self.migrator()?).apply(&mut self.planned_stores(plan)?.jobs(), plan, mode)
     }
@@ -161,6 +228,15 @@ impl Project {
     }
 
     /// See [`Migrator::stamp`]. A store with several domains keeps the versions that are not given.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let project = Project::open("upcaster.toml")?;
+    /// project.stamp("players", &[2.into()])?;
+    /// assert_eq!(project.status(&Request::default())?.stores[0].stamp, Some(2.into()));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn stamp(&self, store: &str, versions: &[DomainVersion]) -> Result<()> {
         match &mut self.open_stores(&[store.to_owned()])?.jobs()[..] {
             [job] => {
@@ -175,6 +251,15 @@ impl Project {
 
     /// [Tests](MigratorBuilder::test) the project's plugins, and checks that every known version
     /// of its stores' domains reaches the target. It opens no store.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let project = Project::open("upcaster.toml")?;
+    /// let tested = project.test(false)?;
+    /// assert!(!tested.tests.is_empty() && tested.failed() == 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[cfg(feature = "author")]
     pub fn test(&self, bless: bool) -> Result<crate::Tested> {
         let mut targets = Versions::new();
@@ -199,6 +284,16 @@ impl Project {
     }
 
     /// Every attempt on these stores, each with its store's name, newest first.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let project = Project::open("upcaster.toml")?;
+    /// project.migrate()?;
+    /// let (store, newest) = &project.history(&[])?[0];
+    /// assert_eq!((store.as_str(), newest.action), ("players", Action::Migrate));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn history(&self, stores: &[String]) -> Result<Vec<(String, Attempt)>> {
         let migrator = self.builder.clone().build()?;
         let mut all = Vec::new();
@@ -222,6 +317,16 @@ impl Project {
     }
 
     /// Undoes what [`Project::last_run`] returned. See [`Migrator::rollback`].
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let project = Project::open("upcaster.toml")?;
+    /// project.migrate()?;
+    /// project.rollback(&project.last_run(&[])?, false)?;
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn rollback(&self, run: &[(String, Attempt)], force: bool) -> Result<Vec<RolledBack>> {
         let names: Vec<_> = run.iter().map(|(name, _)| name.clone()).collect();
         let mut stores = self.open_stores(&names)?;
@@ -232,6 +337,15 @@ impl Project {
     }
 
     /// See [`Migrator::prune`]. Stores with nothing to delete are left out.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let project = Project::open("upcaster.toml")?;
+    /// project.migrate()?;
+    /// assert_eq!(project.prune(&[], 0, false)?[0].runs, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn prune(&self, stores: &[String], keep: usize, dry_run: bool) -> Result<Vec<Pruned>> {
         let migrator = self.builder.clone().build()?;
         let mut all = Vec::new();

@@ -19,6 +19,16 @@ impl Project {
     /// Writes a migrated copy of each of the plan's stores to `folder`, which must be empty or
     /// absent. It appears whole or not at all. One store is copied into the folder itself;
     /// several each get a folder within it, under their names.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let project = Project::open("upcaster.toml")?;
+    /// project.apply_to_copy(&project.plan(&Request::default())?, "copy".as_ref())?;
+    /// assert_eq!(fs::read_to_string("copy/players.jsonl")?, r#"{"health":75}"#);
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn apply_to_copy(&self, plan: &Plan, folder: &Path) -> Result<Report> {
         let (migrator, mut stores) = (self.migrator()?, self.planned_stores(plan)?);
         let action = format!("write to {}", folder.display());

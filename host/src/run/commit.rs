@@ -21,12 +21,7 @@ pub fn conclude(turns: &mut [Turn], prepared: Result<()>) -> Result<()> {
             return Err(after_failed_commit(turns, place, error));
         }
     }
-    for turn in turns {
-        if let Some(Attempt { action, counts, .. }) = &turn.attempt {
-            tracing::info!(store = turn.job.name, ?action, ?counts, "committed");
-        }
-        turn.tidy();
-    }
+    turns.iter_mut().for_each(Turn::tidy);
     Ok(())
 }
 
@@ -104,11 +99,14 @@ impl Turn<'_, '_> {
         });
     }
 
-    /// The commit stands whether or not this works, and the next one tries again.
+    /// Follows a turn's last commit, which stands whether or not old originals can be deleted.
     pub(super) fn tidy(&mut self) {
-        if let (Some(attempt), Some(folder)) =
-            (self.attempt.take(), self.job.store.private_folder())
-        {
+        let Some(attempt) = self.attempt.take() else {
+            return;
+        };
+        let Attempt { action, counts, .. } = &attempt;
+        tracing::info!(store = self.job.name, ?action, ?counts, "committed");
+        if let Some(folder) = self.job.store.private_folder() {
             self.history.push(attempt);
             let _ = retention::tidy(&folder, &self.history, self.job.keep);
         }

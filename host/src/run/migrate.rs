@@ -61,6 +61,18 @@ impl Migrator {
     /// Carries out a plan that was made for these jobs. Every store is locked, and its version
     /// read again, before any is touched; none commits unless all records of all have succeeded.
     /// Those that [commit each record](Job::commit_each) follow, one by one.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut players = FileStore::json_lines("players.jsonl");
+    /// let jobs = &mut [Job::new("player", &mut players)];
+    /// let plan = migrator.plan(jobs)?;
+    /// // Show it to the user, and then:
+    /// migrator.apply(jobs, &plan, Mode::Commit)?;
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"health":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn apply(&self, jobs: &mut [Job], plan: &Plan, mode: Mode) -> Result<Report> {
         let names = plan.stores.iter().map(|store| &store.store);
         if !names.eq(jobs.iter().map(|job| &job.name)) {

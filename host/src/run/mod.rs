@@ -33,6 +33,21 @@ use crate::version::Version;
 pub const DEFAULT_KEEP: usize = 3;
 
 /// One store's part in an operation.
+///
+/// ```
+/// # use {std::fs, upcaster::*};
+/// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+/// let mut players = FileStore::json_lines("players.jsonl");
+/// fs::write("guests.jsonl", r#"{"hp":50}"#)?;
+/// let mut guests = FileStore::json_lines("guests.jsonl");
+/// let jobs = &mut [
+///     Job::new("player", &mut players).keep(1),
+///     Job::new("player", &mut guests).named("guests").from(1).to(2),
+/// ];
+/// let report = migrator.run(jobs, Mode::Commit)?;
+/// assert_eq!((report.counts().changed, &*report.stores[1].store), (2, "guests"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Job<'a> {
     pub(crate) name: String,
     pub(crate) domain: String,
@@ -65,6 +80,25 @@ impl<'a> Job<'a> {
 
     /// A stamped store, such as a project's folder, that has a version of each of these domains.
     /// Their chains run one after another, in this order, and commit together.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let theme = br#"{ "name": "theme", "compatibility": { "migration_steps": [
+    ///     { "from_version": 4, "to_version": 5, "type": "file_create",
+    ///       "parameters": { "path": "theme.txt", "content": "dark" } }
+    /// ] } }"#;
+    /// let migrator = Migrator::builder().plugins("migrations").plugin_bytes("theme", theme).build()?;
+    /// fs::create_dir("save")?;
+    /// fs::write("save/ada.json", r#"{"hp":75}"#)?;
+    ///
+    /// let mut save = FileStore::folder("save", Selection::all());
+    /// let job = Job::with_domains(&["player", "theme"], &mut save);
+    /// migrator.run(&mut [job.domain_from("player", 1).domain_from("theme", 4)], Mode::Commit)?;
+    /// assert_eq!(fs::read_to_string("save/ada.json")?, r#"{"health":75}"#);
+    /// assert_eq!(fs::read_to_string("save/theme.txt")?, "dark");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn with_domains(domains: &[&str], store: &'a mut dyn Store) -> Self {
         Self {
             listed: domains.iter().map(|domain| domain.to_string()).collect(),
@@ -113,6 +147,17 @@ impl<'a> Job<'a> {
     }
 
     /// Goes down to the targets, through down steps. Whatever has no target stays as it is.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut players = FileStore::json_lines("players.jsonl");
+    /// migrator.migrate("player", &mut players)?;
+    ///
+    /// migrator.run(&mut [Job::new("player", &mut players).to(1).downgrade()], Mode::Commit)?;
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn downgrade(mut self) -> Self {
         self.aim.direction = Direction::Down;
         self
@@ -126,6 +171,20 @@ impl<'a> Job<'a> {
 
     /// Gives up all or nothing: commits a few records at a time while the application goes on
     /// writing, and leaves failing and newer ones as they are. The records must carry their version.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// fs::create_dir("saves")?;
+    /// fs::write("saves/ada.json", r#"{"v":1,"hp":75}"#)?;
+    /// fs::write("saves/bob.json", r#"{"v":1}"#)?;
+    /// let mut saves = FileStore::folder("saves", Selection::all()).versioned_by(Versioning::field("/v")?);
+    ///
+    /// let ran = migrator.run(&mut [Job::new("player", &mut saves).commit_each()], Mode::Commit);
+    /// assert!(matches!(ran.unwrap_err().kind(), ErrorKind::LeftBehind(_)));
+    /// assert_eq!(fs::read_to_string("saves/ada.json")?, r#"{"v":2,"health":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn commit_each(mut self) -> Self {
         self.commits_each = true;
         self
@@ -247,6 +306,17 @@ impl Migrator {
     }
 
     /// Every attempt to change the store, oldest first.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut players = FileStore::json_lines("players.jsonl");
+    /// migrator.migrate("player", &mut players)?;
+    ///
+    /// let history = migrator.history(&mut Job::new("player", &mut players))?;
+    /// assert!(history.iter().map(|attempt| attempt.action).eq([Action::Stamp, Action::Migrate]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn history(&self, job: &mut Job) -> Result<Vec<Attempt>> {
         Turn::begin(self, job, Access::Read)?.within(|turn| turn.store().history())
     }

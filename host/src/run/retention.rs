@@ -174,6 +174,17 @@ pub fn tidy_reports(folder: &PrivateFolder, last: u64) -> Result<()> {
 impl Migrator {
     /// Deletes the originals of all but the last `keep` runs, all reports, and all that forced
     /// rollbacks have saved. A dry run only says what would go.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut players = FileStore::json_lines("players.jsonl");
+    /// let jobs = &mut [Job::new("player", &mut players)];
+    /// migrator.run(jobs, Mode::Commit)?;
+    ///
+    /// assert_eq!(migrator.prune(&mut jobs[0], 0, false)?.runs, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn prune(&self, job: &mut Job, keep: usize, dry_run: bool) -> Result<Pruned> {
         let access = if dry_run { Access::Read } else { Access::Write };
         Turn::begin(self, job, access)?.within(|turn| {

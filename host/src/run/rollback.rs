@@ -36,6 +36,19 @@ impl Migrator {
     ///
     /// Refuses if any record was written since, unless `force` is set. Whatever a forced
     /// rollback overwrites or removes is saved first.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut players = FileStore::json_lines("players.jsonl");
+    /// let jobs = &mut [Job::new("player", &mut players)];
+    /// migrator.run(jobs, Mode::Commit)?;
+    ///
+    /// let run = migrator.last_run(jobs)?;
+    /// migrator.rollback(jobs, &run, false)?;
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn rollback(
         &self,
         jobs: &mut [Job],

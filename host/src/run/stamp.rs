@@ -10,6 +10,17 @@ use crate::version::Version;
 
 impl Migrator {
     /// Stamps a store with the version that its records are in, whatever its stamp said before.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// // Saved by this build, and so current.
+    /// fs::write("new.jsonl", r#"{"health":75}"#)?;
+    /// let mut new = FileStore::json_lines("new.jsonl");
+    /// migrator.stamp("player", &mut new, 2)?;
+    /// assert!(migrator.migrate("player", &mut new)?.stores.is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn stamp(
         &self,
         domain: &str,

@@ -67,16 +67,50 @@ pub struct Settings {
 
 impl FileStore {
     /// One record on each line of a file. Blank lines are kept, and are no records.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// migrator.migrate("player", &mut FileStore::json_lines("players.jsonl"))?;
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"health":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn json_lines(file: impl Into<PathBuf>) -> Self {
         Self::new(file.into(), RecordKind::Line, None)
     }
 
     /// Binary records end to end, of the size that the plugins give their version.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let plugin = br#"{ "name": "score", "domains": { "score": { "layouts": {
+    ///     "1": { "size": 1, "fields": [{ "name": "points", "type": "u8", "offset": 0 }] },
+    ///     "2": { "size": 2, "fields": [{ "name": "points", "type": "u16", "offset": 0 }] }
+    /// } } } }"#;
+    /// let migrator = Migrator::builder().plugin_bytes("score", plugin).build()?;
+    /// fs::write("scores.bin", [7, 9])?;
+    /// migrator.adopt("score", &mut FileStore::fixed("scores.bin"), 1)?;
+    /// assert_eq!(fs::read("scores.bin")?, [7, 0, 9, 0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn fixed(file: impl Into<PathBuf>) -> Self {
         Self::new(file.into(), RecordKind::Fixed, None)
     }
 
     /// One record in each selected file of a folder.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// fs::create_dir("saves")?;
+    /// fs::write("saves/ada.json", r#"{"hp":75}"#)?;
+    /// fs::write("saves/index.json", "[]")?;
+    /// let selection = Selection::new(&["*.json"], &["index.json"])?;
+    /// let report = migrator.adopt("player", &mut FileStore::folder("saves", selection), 1)?;
+    /// assert_eq!(report.counts().records(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn folder(folder: impl Into<PathBuf>, selection: Selection) -> Self {
         Self::new(folder.into(), RecordKind::File, Some(selection))
     }
@@ -104,12 +138,38 @@ impl FileStore {
     }
 
     /// For a folder: refuses newer data by these files, and keeps them true. They are no records.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// fs::create_dir("saves")?;
+    /// fs::write("saves/ada.json", "in a format of the future")?;
+    /// fs::write("saves/meta.json", r#"{"needs":3}"#)?;
+    /// let mut saves = FileStore::folder("saves", Selection::all())
+    ///     .versioned_by(Versioning::field("/v")?)
+    ///     .min_generation(MinGeneration::new("meta.json", "/needs")?);
+    /// assert!(migrator.migrate("player", &mut saves).unwrap_err().is_refusal());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn min_generation(mut self, claims: MinGeneration) -> Self {
         self.settings.claims = Some(claims);
         self
     }
 
     /// For a folder: keeps the stamp in one of its own files, and not in `.upcaster/`.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// fs::create_dir("saves")?;
+    /// fs::write("saves/ada.save", r#"{"hp":75}"#)?;
+    /// fs::write("saves/meta.json", r#"{"format":1}"#)?;
+    /// let mut saves = FileStore::folder("saves", Selection::new(&["*.save"], &["*.json"])?)
+    ///     .stamped_in(StampFile::new("meta.json", "/format")?);
+    /// migrator.migrate("player", &mut saves)?;
+    /// assert_eq!(fs::read_to_string("saves/meta.json")?, r#"{"format":2}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn stamped_in(mut self, file: StampFile) -> Self {
         self.settings.stamp_file = Some(file);
         self
@@ -125,6 +185,17 @@ impl FileStore {
 
     /// A command that must succeed in a complete copy of the migrated store before the commit.
     /// A program with a relative path is looked for in that copy, and then in `home`.
+    ///
+    /// ```
+    /// # use {std::fs, upcaster::*};
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let arguments = ["-q", "shield", "players.jsonl"].map(String::from);
+    /// let mut players = FileStore::json_lines("players.jsonl").verify("grep", &arguments, ".".as_ref());
+    /// let error = migrator.migrate("player", &mut players).unwrap_err();
+    /// assert!(matches!(error.kind(), ErrorKind::Verification { .. }));
+    /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn verify(mut self, program: &str, arguments: &[String], home: &Path) -> Self {
         self.settings.verify = Some(Command::new("verify", program, arguments, home));
         self

@@ -33,15 +33,20 @@ use crate::text::{hex, parse_hex, suggest};
 /// `upcaster_stamps` and `upcaster_history`. Originals go to `.upcaster/` beside the database.
 ///
 /// ```
-/// use redb::{Database, TableDefinition};
-/// use upcaster::{Migrator, RedbStore, Result};
+/// # use upcaster::*;
+/// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+/// use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 ///
 /// const PLAYERS: TableDefinition<u64, &str> = TableDefinition::new("players");
+/// let database = Database::create("game.redb")?;
+/// let writer = database.begin_write()?;
+/// writer.open_table(PLAYERS)?.insert(7, r#"{"hp":75}"#)?;
+/// writer.commit()?;
 ///
-/// fn start_up(migrator: &Migrator, database: &Database) -> Result<()> {
-///     migrator.migrate("player", &mut RedbStore::new(database, "game.redb", PLAYERS)?)?;
-///     Ok(())
-/// }
+/// migrator.adopt("player", &mut RedbStore::new(&database, "game.redb", PLAYERS)?, 1)?;
+/// let players = database.begin_read()?.open_table(PLAYERS)?;
+/// assert_eq!(players.get(7)?.unwrap().value(), r#"{"health":75}"#);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct RedbStore<'d> {
     shared: Rc<RefCell<Shared<'d>>>,
@@ -78,6 +83,18 @@ impl<'d> RedbStore<'d> {
     }
 
     /// Another store in the same database. When they are in one run, they commit together.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let database = redb::Database::create("game.redb")?;
+    /// let table = redb::TableDefinition::<u64, &str>::new;
+    /// let mut players = RedbStore::new(&database, "game.redb", table("players"))?;
+    /// let mut guests = players.sibling(table("guests"));
+    /// let jobs = &mut [Job::new("player", &mut players), Job::new("player", &mut guests)];
+    /// assert_eq!(migrator.run(jobs, Mode::Commit)?.stores.len(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn sibling<K: RedbKey, V: RedbValue>(&self, table: TableDefinition<K, V>) -> Self {
         let types = Some(types::of::<K, V>());
         Self::sharing(Rc::clone(&self.shared), table.name(), types)

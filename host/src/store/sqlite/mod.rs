@@ -46,6 +46,18 @@ use crate::locate::{self, Versioning};
 /// Rows are updated in place, in one transaction with the stamp and the history, which live in
 /// the tables `upcaster_stamps` and `upcaster_history`. Originals go to `.upcaster/` beside the
 /// database. The connection's pragmas are set for the run and then put back.
+///
+/// ```
+/// # use upcaster::*;
+/// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+/// let mut connection = rusqlite::Connection::open("game.db")?;
+/// connection.execute_batch(r#"CREATE TABLE players AS SELECT '{"hp":75}' AS doc"#)?;
+///
+/// migrator.adopt("player", &mut SqliteStore::new(&mut connection, "players", "doc"), 1)?;
+/// let doc: String = connection.query_row("SELECT doc FROM players", [], |row| row.get(0))?;
+/// assert_eq!(doc, r#"{"health":75}"#);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct SqliteStore<'c> {
     session: Rc<Session<'c>>,
     table: String,
@@ -103,12 +115,38 @@ impl<'c> SqliteStore<'c> {
     }
 
     /// As [`SqliteStore::new`], but each row is a record, as a JSON object.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut connection = rusqlite::Connection::open("game.db")?;
+    /// connection.execute_batch("CREATE TABLE players AS SELECT 2 AS v, 75 AS health")?;
+    ///
+    /// let mut players = SqliteStore::rows(&mut connection, "players").versioned_by(Versioning::column("v"));
+    /// let plan = migrator.plan(&mut [Job::new("player", &mut players)])?;
+    /// assert_eq!(plan.stores[0].versions[0].version, 2.into());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn rows(connection: &'c mut Connection, table: &str) -> Self {
         let session = Session::new(Handle::Borrowed(connection));
         Self::in_session(Rc::new(session), table)
     }
 
     /// Another store in the same database. When they are in one run, they commit together.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut connection = rusqlite::Connection::open("game.db")?;
+    /// connection.execute_batch(r#"CREATE TABLE players AS SELECT '{"hp":75}' AS doc"#)?;
+    /// connection.execute_batch("CREATE TABLE guests AS SELECT * FROM players")?;
+    ///
+    /// let mut players = SqliteStore::open("game.db", "players", "doc")?;
+    /// let mut guests = players.sibling("guests", "doc");
+    /// let jobs = &mut [&mut players, &mut guests].map(|store| Job::new("player", store).from(1));
+    /// assert_eq!(migrator.run(jobs, Mode::Commit)?.counts().changed, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn sibling(&self, table: &str, column: &str) -> Self {
         self.sibling_rows(table).column(column)
     }
@@ -144,12 +182,38 @@ impl<'c> SqliteStore<'c> {
     }
 
     /// Decides about one trigger. A run is refused while one that would fire is undecided.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut connection = rusqlite::Connection::open("game.db")?;
+    /// connection.execute_batch(r#"CREATE TABLE players AS SELECT '{"hp":75}' AS doc"#)?;
+    /// connection.execute_batch("CREATE TRIGGER touch AFTER UPDATE ON players BEGIN SELECT 1; END")?;
+    ///
+    /// let mut players = SqliteStore::new(&mut connection, "players", "doc");
+    /// assert!(migrator.adopt("player", &mut players, 1).unwrap_err().is_refusal());
+    /// migrator.adopt("player", &mut players.trigger("touch", TriggerChoice::Skip), 1)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn trigger(mut self, name: &str, choice: TriggerChoice) -> Self {
         self.choices.insert(name.to_owned(), choice);
         self
     }
 
     /// Adds a query that must return no rows once the records are migrated, before the commit.
+    ///
+    /// ```
+    /// # use upcaster::*;
+    /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
+    /// let mut connection = rusqlite::Connection::open("game.db")?;
+    /// connection.execute_batch(r#"CREATE TABLE players AS SELECT '{"hp":75}' AS doc"#)?;
+    ///
+    /// let mut players = SqliteStore::new(&mut connection, "players", "doc")
+    ///     .verify_sql("SELECT doc FROM players WHERE doc ->> 'health' > 1");
+    /// let error = migrator.adopt("player", &mut players, 1).unwrap_err();
+    /// assert!(matches!(error.kind(), ErrorKind::Verification { .. }));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn verify_sql(mut self, query: &str) -> Self {
         self.verify_sql.push(query.to_owned());
         self
