@@ -2,6 +2,7 @@
 
 mod checks;
 mod demo;
+mod packaging;
 mod plugins;
 mod sdk_lints;
 mod toolchain;
@@ -17,6 +18,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   test [ARGS]      run every test; ARGS go to `cargo test`
   lint             check formatting, lints and types in every language
   faults           inject every fault, not a sample
+  packaging        install the command from git and from its package, and use it
   bench [PART...]  run the benchmarks
   plugins          build the example plugins into target/plugins";
 
@@ -30,6 +32,7 @@ fn main() -> Result<()> {
         Some(("test", rest)) => checks::test(rest),
         Some(("lint", [])) => checks::lint(),
         Some(("faults", [])) => checks::faults(),
+        Some(("packaging", [])) => plugins::build().and_then(|()| packaging::check()),
         Some(("bench", rest)) => checks::bench(rest),
         Some(("plugins", [])) => plugins::build(),
         _ => bail!(USAGE),
