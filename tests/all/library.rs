@@ -1,11 +1,14 @@
 //! The library, as an application uses it.
 
+use std::fs;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rusqlite::Connection;
 use upcaster::{
     Cancellation, ErrorKind, FailureKind, Fate, FileStore, Job, Migrator, MigratorBuilder, Mode,
-    Progress, Project, SqliteStore, TriggerChoice, Version,
+    Progress, Project, Selection, SqliteStore, TriggerChoice, Version, Versioning,
 };
 
 use crate::support::{Site, cache, manifest, plugin, plugin_with_manifest, with_section};
@@ -242,7 +245,7 @@ fn progress_counts_up_and_cancelling_changes_nothing() {
 fn a_version_that_appears_after_the_plan_is_still_refused() {
     let site = Site::table(r#"CREATE TABLE t (doc); INSERT INTO t VALUES ('{"v":1}')"#);
     let migrator = builder("probe").build().unwrap();
-    let field = upcaster::Versioning::field("/v").unwrap();
+    let field = Versioning::field("/v").unwrap();
     let mut store = SqliteStore::open(site.path("data.db"), "t", "doc")
         .unwrap()
         .versioned_by(field);
@@ -305,19 +308,103 @@ fn an_oversized_manifest_is_refused() {
 
 #[test]
 fn a_run_is_traced_without_its_records() {
-    let site = Site::lines(r#"{"a":"secret"}"#);
-    let log = std::fs::File::create(site.path("log")).unwrap();
+    let site = Site::empty();
+    let log = fs::File::create(site.path("log")).unwrap();
     let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
     // Set for good, since other tests' threads would otherwise have the events turned off.
     subscriber.with_writer(log).init();
-    let migrator = builder("probe");
-    let mut store = FileStore::json_lines(site.path("data.jsonl"));
-    let job = Job::new("probe", &mut store).from(1).named("traced");
-    (migrator.build().unwrap().run(&mut [job], Mode::Commit)).unwrap();
-    let log = site.read("log");
-    assert!(
-        log.contains(r#"committed store="traced" action=Migrate"#),
-        "{log}"
+    let migrator = builder("probe").parameter("key", "secret").build().unwrap();
+    for name in ["all", "each"] {
+        site.write(format!("{name}/one"), r#"{"v":1,"a":"secret"}"#);
+        let mut store = FileStore::folder(site.path(name), Selection::all())
+            .versioned_by(Versioning::field("/v").unwrap());
+        let job = Job::new("probe", &mut store).named(&format!("traced {name}"));
+        let job = if name == "each" {
+            job.commit_each()
+        } else {
+            job
+        };
+        migrator.run(&mut [job], Mode::Commit).unwrap();
+
+        let log = site.read("log");
+        let event = format!(r#"committed store="traced {name}" action=Migrate"#);
+        assert_eq!(log.matches(&event).count(), 1, "{log}");
+        assert!(!log.contains("secret"));
+    }
+}
+
+/// Runs a plugin with this cache, and returns whether it had to be compiled.
+fn compiles(cache: Option<&Path>, name: &str) -> bool {
+    let compiled = Arc::new(AtomicBool::new(false));
+    let flag = Arc::clone(&compiled);
+    let note = move |event: Progress| {
+        flag.fetch_or(
+            matches!(event, Progress::Compiling { .. }),
+            Ordering::Relaxed,
+        );
+    };
+    let migrator = Migrator::builder()
+        .plugin_bytes(name, plugin_with_manifest(&manifest(name, name, &[(1, 2)])))
+        .cache(cache.map(Path::to_owned))
+        .on_progress(note);
+    assert_eq!(
+        *migrator.build().unwrap().upcast(name, 1, b"x").unwrap(),
+        *b"x!"
     );
-    assert!(!log.contains("secret"));
+    compiled.load(Ordering::Relaxed)
+}
+
+#[test]
+fn the_cache_is_where_the_application_says_or_nowhere() {
+    let site = Site::empty();
+    let folder = site.path("not/yet/made");
+    assert_eq!([(); 2].map(|()| compiles(None, "p")), [true, true]);
+    assert_eq!(
+        [(); 2].map(|()| compiles(Some(&folder), "p")),
+        [true, false]
+    );
+    assert!(!site.all_files("not/yet/made").is_empty());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[allow(unsafe_code)]
+fn a_read_only_cache_is_read() {
+    use std::os::unix::fs::PermissionsExt;
+    let site = Site::empty();
+    let folder = site.path("");
+    assert!(compiles(Some(&folder), "shipped"));
+    let entries = site.all_files("");
+    let set_mode = |path: &Path, mode| fs::set_permissions(path, PermissionsExt::from_mode(mode));
+    for entry in entries.keys() {
+        set_mode(&folder.join(entry), 0o444).unwrap();
+    }
+    set_mode(&folder, 0o555).unwrap();
+    let as_another_user = || {
+        // Root may write anywhere. This takes that from one thread, and does nothing for other users.
+        // SAFETY: it takes an integer, and touches no memory.
+        unsafe { libc::setfsuid(65534) };
+        assert!(fs::write(folder.join("probe"), "").is_err());
+        ["shipped", "new", "new"].map(|name| compiles(Some(&folder), name))
+    };
+    let compiled = std::thread::scope(|scope| scope.spawn(as_another_user).join().unwrap());
+    assert_eq!(compiled, [false, true, true]);
+    assert!(site.all_files("") == entries);
+    set_mode(&folder, 0o700).unwrap();
+}
+
+#[test]
+fn a_stamp_is_given_once_and_then_believed() {
+    let site = Site::table(r#"CREATE TABLE t (doc); INSERT INTO t VALUES ('{"a":1}')"#);
+    let migrator = builder("probe").build().unwrap();
+    let store = &mut SqliteStore::open(site.path("data.db"), "t", "doc").unwrap();
+    let error = migrator.migrate("probe", store).unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::NoStamp));
+    migrator.stamp("probe", store, 3).unwrap();
+    assert!(migrator.migrate("probe", store).unwrap().stores.is_empty());
+    assert!(migrator.adopt("probe", store, 1).unwrap_err().is_refusal());
+    assert_eq!(site.docs(), [r#"{"a":1}"#]);
+    migrator.stamp("probe", store, 1).unwrap();
+    migrator.migrate("probe", store).unwrap();
+    assert_eq!(site.docs(), [r#"{"b":1}"#]);
 }

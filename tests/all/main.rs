@@ -14,6 +14,7 @@ mod formats;
 mod json_lines;
 mod layouts;
 mod library;
+mod manual;
 mod nested;
 mod notebooks;
 mod processes;

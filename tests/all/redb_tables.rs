@@ -181,11 +181,11 @@ fn a_damaged_database_is_an_error() {
     fill(&site, "t", &[OLD; 5000]);
     let sound = fs::read(site.path(FILE)).unwrap();
     let place = memchr::memmem::find(&sound, OLD.as_bytes()).unwrap();
-    let damages: [&dyn Fn(&mut Vec<u8>); _] = [
+    let damages: [fn(&mut Vec<u8>, usize); _] = [
         // Unchecked, redb panics on the first, and hands out a wrong record after the second.
-        &|bytes| bytes[place / 4096 * 4096..][..4096].fill(0xff),
-        &|bytes| bytes[place + 5] = b'2',
-        &|bytes| bytes.truncate(place),
+        |bytes, place| bytes[place / 4096 * 4096..][..4096].fill(0xff),
+        |bytes, place| bytes[place + 5] = b'2',
+        |bytes, place| bytes.truncate(place),
     ];
     let configure = |builder: MigratorBuilder| Ok(builder.cache(Some(cache())));
     let project = Project::open(site.path("upcaster.toml")).unwrap();
@@ -198,7 +198,7 @@ fn a_damaged_database_is_an_error() {
         site.write(FILE, &sound);
         let plan = project.plan(&request).unwrap();
         let mut bytes = sound.clone();
-        damage(&mut bytes);
+        damage(&mut bytes, place);
         site.write("damaged", bytes);
         fs::rename(site.path("damaged"), site.path(FILE)).unwrap();
 
