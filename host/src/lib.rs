@@ -100,7 +100,9 @@ pub use crate::store::files::{FileStore, MinGeneration, Selection, StampFile};
 #[cfg(feature = "redb")]
 pub use crate::store::redb::{RedbKey, RedbStore, RedbValue};
 #[cfg(feature = "sqlite")]
-pub use crate::store::sqlite::{SqliteStore, TriggerChoice};
+pub use crate::store::sql::triggers::TriggerChoice;
+#[cfg(feature = "sqlite")]
+pub use crate::store::sqlite::SqliteStore;
 pub use crate::text::{Count, Printable};
 pub use crate::upcast::{Fate, Upcast};
 pub use crate::version::Version;

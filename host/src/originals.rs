@@ -14,6 +14,7 @@ use crate::batch::{Change, Changes};
 use crate::error::{Cannot, Error, Result};
 use crate::history::{FORMAT, check_format, damaged};
 use crate::os;
+use crate::store::{Store, Vault};
 
 const MAGIC: &[u8; 12] = b"upcaster-org";
 const FILE_HEADER: u64 = MAGIC.len() as u64 + 4;
@@ -23,6 +24,8 @@ const BLOCK_HEADER: usize = 24;
 const ENTRY_HEADER: usize = 18;
 /// LZ4 cannot expand a byte to more than this.
 const MOST_EXPANSION: u64 = 255;
+/// How much goes to a vault at one time.
+const PIECE: u64 = 1 << 20;
 
 pub fn digest(record: &[u8]) -> u64 {
     xxh3_64(record)
@@ -172,6 +175,8 @@ impl Block {
 pub struct Writer {
     /// Its folder and name, if it has any.
     place: Option<(Dir, String)>,
+    /// If it is bound for a vault, its name there and how much has gone. `file` has the rest.
+    deposited: Option<(String, u64)>,
     file: File,
     size: u64,
     /// Whether a commit may refer to it.
@@ -192,9 +197,16 @@ impl Writer {
         )
     }
 
+    pub fn for_vault(name: String) -> Result<Self> {
+        let mut writer = Self::nameless()?;
+        writer.deposited = Some((name, 0));
+        Ok(writer)
+    }
+
     fn begin(place: Option<(Dir, String)>, file: File) -> Result<Self> {
         let mut writer = Self {
             place,
+            deposited: None,
             file,
             size: 0,
             is_wanted: false,
@@ -208,7 +220,15 @@ impl Writer {
         self.file.write_all(&block.0).cannot("keep the originals")
     }
 
-    /// Reads what has been appended. Nothing more may be appended to a nameless file afterwards.
+    /// Keeps what waits for a vault small. It cannot be read back afterwards.
+    pub fn spill(&mut self, store: &mut dyn Store) -> Result<()> {
+        match self.deposited {
+            Some((_, gone)) if self.size - gone >= PIECE => self.sync(store),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads what has been appended. A nameless file can only be finished afterwards.
     pub fn read_back(&self) -> Result<Reader> {
         let file = match &self.place {
             Some((folder, name)) => folder.open(name).map(|file| file.into_std()),
@@ -219,19 +239,28 @@ impl Writer {
 
     /// Ends the file with a block that gives its own position, so that no block can go missing
     /// unseen, and makes it durable.
-    pub fn finish(&mut self) -> Result<()> {
+    pub fn finish(&mut self, store: &mut dyn Store) -> Result<()> {
+        if self.place.is_none() {
+            (self.file.seek(SeekFrom::End(0))).cannot("keep the originals")?;
+        }
         self.append(&Block::frame(0, &self.size.to_le_bytes()))?;
-        self.sync()
+        self.sync(store)
     }
 
     /// For a run that commits as it goes. Returns the size, which stands in for the last block.
-    pub fn sync_so_far(&mut self) -> Result<u64> {
-        self.sync()?;
+    pub fn sync_so_far(&mut self, store: &mut dyn Store) -> Result<u64> {
+        self.sync(store)?;
         self.is_wanted = true;
         Ok(self.size)
     }
 
-    fn sync(&self) -> Result<()> {
+    fn sync(&mut self, store: &mut dyn Store) -> Result<()> {
+        if let Some(((name, gone), vault)) = self.deposited.as_mut().zip(store.vault()) {
+            deposit(vault, name, &self.file)?;
+            *gone = self.size;
+            return (self.file.set_len(0).and_then(|()| self.file.rewind()))
+                .cannot("keep the originals");
+        }
         self.file.sync_all().cannot("keep the originals")?;
         match self.place.as_ref().filter(|_| !self.is_wanted) {
             None => Ok(()),
@@ -251,6 +280,17 @@ impl Drop for Writer {
             let _ = folder.remove_file(name);
         }
     }
+}
+
+/// Appends a whole file to one in a vault.
+pub fn deposit(vault: &mut dyn Vault, name: &str, mut file: &File) -> Result<()> {
+    let (action, mut piece) = ("read a temporary file", Vec::new());
+    file.rewind().cannot(action)?;
+    while (file.take(2 * PIECE).read_to_end(&mut piece)).cannot(action)? > 0 {
+        vault.append(name, &piece)?;
+        piece.clear();
+    }
+    Ok(())
 }
 
 /// Where an entry is: the position of its block in the file, and its own within the block.

@@ -319,6 +319,9 @@ pub struct RolledBack {
     /// Where the overwritten and removed records were saved.
     #[serde(serialize_with = "lossy_path")]
     pub saved: Option<PathBuf>,
+    /// Where the store itself keeps them, if it does. `saved` is then a temporary copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saved_in_store: Option<String>,
 }
 
 /// How many failures, losses or conflicts a summary names.

@@ -286,7 +286,7 @@ impl Migrator {
                     .to_owned(),
             );
         }
-        if turn.store().private_folder().is_none() {
+        if !crate::run::keeping::has_place(turn.store()) {
             notes.push("It has no place for originals, so the run cannot be rolled back.".into());
         }
         notes.extend(self.rebuilt_plugins(&turn.store().history()?));

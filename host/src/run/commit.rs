@@ -30,6 +30,7 @@ fn stage(turns: &mut [Turn]) -> Result<()> {
         turn.within(|turn| match &mut turn.attempt {
             Some(attempt) => {
                 attempt.key_epoch = turn.job.store.key_epoch()?;
+                retention::tidy_vault(turn.job, &turn.history, attempt)?;
                 turn.job.store.stage(attempt, turn.stamp.as_ref())
             }
             None => Ok(()),

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::migrate::Run;
+use super::normal::normalise;
 use super::pass::{migrate_batch, note_generations};
 use super::tally::Tally;
-use super::{Job, Turn, images};
+use super::{Job, Turn, images, retention};
 use crate::batch::{Batch, Change, Changes, Record, State};
 use crate::course::Course;
 use crate::engine::{Engine, Origin, Task};
@@ -86,6 +87,7 @@ impl Run<'_> {
         };
         self.describe_mixed(turn, plan, course)?;
         let (tally, originals) = self.open_files(turn, plan)?;
+        let normaliser = turn.store().normaliser();
         let mut each = Each {
             migrator: self.migrator,
             turn,
@@ -103,7 +105,7 @@ impl Run<'_> {
             let mut engine = Engine::new(registry);
             move |batch: Batch, deliver: Deliver<Changes>| {
                 migrate_batch(&mut engine, task, batch, deliver, |changes| {
-                    note_generations(changes, task, keeps_claims)
+                    note_generations(normalise(changes, normaliser), task, keeps_claims)
                 });
             }
         })?;
@@ -213,8 +215,11 @@ impl Each<'_, '_, '_> {
 
     /// One transaction. Returns the keys of the records that it had to leave out after all.
     fn commit(&mut self, pieces: &mut Vec<Changes>) -> Result<HashSet<String>> {
-        let writes = pieces.iter().any(|changes| due(changes).next().is_some());
-        let locked = writes.then(|| self.lock()).transpose()?;
+        let records: Vec<_> = (pieces.iter().flat_map(due).map(|(_, record)| record)).collect();
+        let locked = (!records.is_empty()).then(|| self.lock()).transpose()?;
+        if locked.is_some() {
+            self.turn.store().hold(&records)?;
+        }
         let mut redone = Vec::new();
         for changes in pieces.iter_mut() {
             self.redo_stale(changes, &mut redone)?;
@@ -272,11 +277,9 @@ impl Each<'_, '_, '_> {
                     (engine.run(task, &batch, 0, outcomes)).map(|()| std::mem::take(outcomes))
                 })?;
                 let batch = Arc::new(batch);
-                redone.push(note_generations(
-                    Changes { batch, outcomes },
-                    task,
-                    keeps_claims,
-                ));
+                let changes = Changes { batch, outcomes };
+                let changes = normalise(changes, self.turn.store().normaliser());
+                redone.push(note_generations(changes, task, keeps_claims));
             }
         }
         Ok(())
@@ -309,8 +312,12 @@ impl Each<'_, '_, '_> {
         attempt.key_epoch = self.turn.store().key_epoch()?;
         attempt.batches = Some(Batches {
             commits: attempt.batches.map_or(0, |batches| batches.commits) + 1,
-            originals_bytes: (self.originals.as_mut()).map_or(Ok(0), Writer::sync_so_far)?,
+            originals_bytes: (self.originals.as_mut())
+                .map_or(Ok(0), |file| file.sync_so_far(self.turn.job.store))?,
         });
+        if (self.turn.attempt.as_ref()).is_some_and(|before| before.counts.written() == 0) {
+            retention::tidy_vault(self.turn.job, &self.turn.history, &attempt)?;
+        }
         self.turn.store().stage(&attempt, None)?;
         self.turn.attempt = Some(attempt);
         self.turn.store().commit()

@@ -8,7 +8,7 @@ use super::pass::Pass;
 use super::retention::suffix;
 use super::snapshot::Snapshot;
 use super::tally::Tally;
-use super::{Job, Turn};
+use super::{Job, Turn, keeping};
 use crate::batch::{Batch, FULL_RECORDS};
 use crate::course::Course;
 use crate::engine::{Origin, Task};
@@ -51,7 +51,6 @@ pub(super) struct Run<'m> {
     pub id: RunId,
     mode: Mode,
     pub report: Report,
-    originals: Vec<Writer>,
 }
 
 /// A store that has something to do.
@@ -92,7 +91,6 @@ impl Migrator {
             id: RunId::new(),
             mode,
             report: Report::default(),
-            originals: Vec::new(),
         };
         run.report.dry_run = mode.is_dry();
         run.migrate_together(&mut together)?;
@@ -188,7 +186,7 @@ impl Run<'_> {
             ..
         } = pass;
         let snapshot = snapshot.filter(|_| originals.is_some());
-        self.originals
+        turn.originals
             .extend(snapshot.map(|snapshot| snapshot.file));
         self.keep(turn, tally.finish(&self.migrator.registry)?, originals);
         turn.store().settle()
@@ -301,17 +299,15 @@ impl Run<'_> {
     pub fn open_files(&self, turn: &mut Turn, plan: &StorePlan) -> Result<(Tally, Option<Writer>)> {
         let (folder, dry_run) = (turn.store().private_folder(), self.mode.is_dry());
         let stem = turn.attempt.as_ref().map(Attempt::stem).unwrap_or_default();
-        let lasting = folder.clone().filter(|_| !dry_run && !turn.job.disposable);
+        let lasting = folder.filter(|_| !dry_run && !turn.job.disposable);
         let log = Log::new(lasting.map(|folder| (folder, format!("{stem}.{}", suffix::REPORT))));
-        let originals =
-            (folder.filter(|_| self.mode == Mode::Commit && turn.job.keep > 0)).map(|folder| {
-                Writer::create(folder.create()?, format!("{stem}.{}", suffix::ORIGINALS))
-            });
+        let originals = (self.mode == Mode::Commit && turn.job.keep > 0)
+            .then(|| keeping::create(turn.store(), format!("{stem}.{}", suffix::ORIGINALS)));
         let mut tally = Tally::new(&plan.store, &plan.domain, &plan.target, log, dry_run);
         let is_folder = turn.store().record_kind() == RecordKind::File;
         (turn.steps.iter())
             .for_each(|&id| tally.expect(id, self.migrator.registry.step(id), is_folder));
-        Ok((tally, originals.transpose()?))
+        Ok((tally, originals.transpose()?.flatten()))
     }
 
     /// Nothing, unless the store is a table and some of the turn's steps are SQL.
@@ -327,16 +323,13 @@ impl Run<'_> {
             return Ok(None);
         };
         attempt.sql = sql.iter().map(|sql| sql.id.0.clone()).collect();
-        let folder = store.private_folder();
         let would_be_kept = self.mode == Mode::DryRun
-            && folder.is_some()
+            && keeping::has_place(store)
             && turn.job.keep > 0
             && sql.iter().all(|sql| sql.undo_sql.is_some());
         let name = format!("{}.{}", attempt.stem(), suffix::SNAPSHOT);
-        let file = match folder.filter(|_| is_kept) {
-            Some(folder) => Writer::create(folder.create()?, name)?,
-            None => Writer::nameless()?,
-        };
+        let kept = is_kept.then(|| keeping::create(store, name)).transpose()?;
+        let file = kept.flatten().map_or_else(Writer::nameless, Ok)?;
         Snapshot::take(
             store,
             file,
@@ -354,7 +347,7 @@ impl Run<'_> {
         if let Some(attempt) = &mut turn.attempt {
             attempt.counts = report.counts;
             attempt.reversible = originals.is_some();
-            self.originals.extend(originals);
+            turn.originals.extend(originals);
             self.report.stores.push(report);
         }
     }
@@ -381,8 +374,12 @@ impl Run<'_> {
             turn.within(|turn| turn.job.store.verify(&turn.opening.cancellation))
                 .map_err(|error| error.suspecting(&self.suspects(turn)))?;
         }
-        self.originals.iter_mut().try_for_each(Writer::finish)?;
-        self.originals.drain(..).for_each(Writer::persist);
+        for turn in turns.iter_mut() {
+            turn.within(|turn| {
+                (turn.originals.iter_mut()).try_for_each(|file| file.finish(turn.job.store))
+            })?;
+        }
+        (turns.iter_mut().flat_map(|turn| turn.originals.drain(..))).for_each(Writer::persist);
         Ok(())
     }
 }

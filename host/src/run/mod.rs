@@ -3,10 +3,12 @@
 mod commit;
 pub mod each;
 mod images;
+pub mod keeping;
 mod legs;
 pub mod log;
 mod matcher;
 mod migrate;
+mod normal;
 mod pass;
 pub mod retention;
 mod rollback;
@@ -24,6 +26,7 @@ use crate::course::{Aim, DomainVersion};
 use crate::error::{Error, Result};
 use crate::history::{Action, Attempt, RunId, Stamp, Versions};
 use crate::migrator::Migrator;
+use crate::originals::Writer;
 use crate::resolve::{Direction, StepId};
 use crate::stamped::Start;
 use crate::store::{Access, Opening, Store};
@@ -202,6 +205,8 @@ pub(crate) struct Turn<'j, 'a> {
     stamp: Option<Stamp>,
     /// Those of a migration, in order.
     steps: Vec<StepId>,
+    /// The files that a rollback of it will need.
+    originals: Vec<Writer>,
 }
 
 impl<'j, 'a> Turn<'j, 'a> {
@@ -214,6 +219,7 @@ impl<'j, 'a> Turn<'j, 'a> {
             attempt: None,
             stamp: None,
             steps: Vec::new(),
+            originals: Vec::new(),
         };
         turn.within(|turn| turn.job.store.begin(&turn.opening))?;
         Ok(turn)

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::images;
+use super::normal::normalise;
 use super::snapshot::Snapshot;
 use super::tally::Tally;
 use crate::batch::{Batch, Changes, Outcomes, State};
@@ -78,12 +79,14 @@ impl Pass<'_> {
         // Digests of such small records would outweigh them. The file's own hash serves.
         let digests =
             self.originals.is_some() && kind != RecordKind::Fixed && !images::has_rows(self.store);
+        let normaliser = self.store.normaliser();
         self.tell_progress();
         migrator.pipeline().run(self, || {
             let mut engine = Engine::new(&migrator.registry);
             let mut buffer = Vec::new();
             move |batch: Batch, deliver: Deliver<Piece>| {
                 migrate_batch(&mut engine, task, batch, deliver, |changes| {
+                    let changes = normalise(changes, normaliser);
                     let changes = note_generations(changes, task, keeps_claims);
                     let block =
                         || Block::of_changes(&changes, kind == RecordKind::Value, &mut buffer);
@@ -124,6 +127,7 @@ impl Ends<Piece> for Pass<'_> {
         if let (Some(originals), Some(block)) = (&mut self.originals, block) {
             originals.append(&block)?;
             originals.append(&Block::of_dropped(&changes, &receipt.remains))?;
+            originals.spill(self.store)?;
         }
         self.tell_progress();
         Ok(flow)

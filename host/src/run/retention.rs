@@ -1,4 +1,4 @@
-//! Which files of a private folder are still wanted.
+//! Which files of a private folder or a vault are still wanted.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,7 +10,7 @@ use super::{Job, Turn};
 use crate::error::{Cannot, Error, Result};
 use crate::history::{Attempt, in_effect};
 use crate::migrator::Migrator;
-use crate::store::{Access, PrivateFolder};
+use crate::store::{Access, PrivateFolder, Vault};
 
 /// How the names of an attempt's files end, after its stem and a dot.
 pub mod suffix {
@@ -47,14 +47,20 @@ impl Pruned {
     pub fn is_empty(&self) -> bool {
         self.runs + self.saves + self.reports + self.bytes == 0
     }
+
+    fn count(&mut self, item: &Item, bytes: u64) {
+        self.runs += u64::from(item.suffix == suffix::ORIGINALS);
+        self.reports += u64::from(item.suffix == suffix::REPORT);
+        self.saves += u64::from(item.is_save());
+        self.bytes += bytes;
+    }
 }
 
-pub fn pruned(migration: &Attempt, folder: &PrivateFolder) -> Error {
+pub fn pruned(migration: &Attempt, place: impl std::fmt::Display) -> Error {
     Error::refused(format!(
-        "the originals of run {} are gone from {}; if the store was moved or renamed, \
+        "the originals of run {} are gone from {place}; if the store was moved or renamed, \
          move it back, and otherwise restore a backup",
-        migration.number,
-        folder.path().display()
+        migration.number
     ))
 }
 
@@ -122,6 +128,13 @@ fn sweep(
     sweep().cannot(format_args!("clear out {}", private.path().display()))
 }
 
+/// The items that are `unwanted`, with their sizes.
+fn in_vault(vault: &mut dyn Vault, unwanted: impl Fn(&Item) -> bool) -> Result<Vec<(Item, u64)>> {
+    let files = vault.list()?.into_iter();
+    let items = files.filter_map(|(name, size)| Some((Item::parse(name)?, size)));
+    Ok(items.filter(|(item, _)| unwanted(item)).collect())
+}
+
 fn remove(folder: &Dir, item: &Item) -> io::Result<()> {
     match folder.symlink_metadata(&item.name)?.is_dir() {
         true => folder.remove_dir_all(&item.name),
@@ -167,6 +180,16 @@ pub fn tidy(folder: &PrivateFolder, history: &[Attempt], keep: usize) -> Result<
     sweep(folder, unwanted, remove)
 }
 
+/// Precedes the commit of `attempt`, and is a part of it.
+pub fn tidy_vault(job: &mut Job, history: &[Attempt], attempt: &Attempt) -> Result<()> {
+    let Some(vault) = job.store.vault() else {
+        return Ok(());
+    };
+    let kept = kept(&[history, std::slice::from_ref(attempt)].concat(), job.keep);
+    let unwanted = in_vault(vault, |item| item.is_original_outside(&kept))?;
+    (unwanted.iter()).try_for_each(|(item, _)| vault.remove(&item.name))
+}
+
 pub fn tidy_reports(folder: &PrivateFolder, last: u64) -> Result<()> {
     sweep(folder, |item| item.is_old_report(last), remove)
 }
@@ -198,16 +221,22 @@ impl Migrator {
             };
             if let Some(folder) = turn.store().private_folder() {
                 sweep(&folder, unwanted, |folder, item| {
-                    pruned.runs += u64::from(item.suffix == suffix::ORIGINALS);
-                    pruned.reports += u64::from(item.suffix == suffix::REPORT);
-                    pruned.saves += u64::from(item.is_save());
-                    pruned.bytes += size(folder, item.name.as_ref())?;
+                    pruned.count(item, size(folder, item.name.as_ref())?);
                     if dry_run {
                         Ok(())
                     } else {
                         remove(folder, item)
                     }
                 })?;
+            }
+            if let Some(vault) = turn.store().vault() {
+                for (item, size) in in_vault(vault, unwanted)? {
+                    pruned.count(&item, size);
+                    (!dry_run).then(|| vault.remove(&item.name)).transpose()?;
+                }
+                if !dry_run && !pruned.is_empty() {
+                    turn.store().commit()?;
+                }
             }
             Ok(pruned)
         })

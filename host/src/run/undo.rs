@@ -7,31 +7,31 @@ use serde_json::{Value, json};
 
 use super::log::Log;
 use super::matcher::{Match, Matcher};
-use super::retention::{pruned, suffix};
-use super::{Turn, images, snapshot};
+use super::retention::suffix;
+use super::{Turn, images, keeping, snapshot};
 use crate::batch::{Batch, Change, Changes, FULL_RECORDS, Outcomes, Record, State};
 use crate::cancel::Cancellation;
-use crate::error::{Cannot, Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::history::{Action, Attempt, RunId, Stamp, in_effect};
 use crate::limits::LARGEST_RECORD;
 use crate::originals::{Fate, Position, Reader, digest};
 use crate::progress::Progress;
 use crate::report::{Conflicts, Counts, RolledBack};
-use crate::store::private::found;
-use crate::store::{PrivateFolder, Receipt, RecordKind, Store};
+use crate::store::{Receipt, RecordKind, Store};
 use crate::text::hex;
 
 pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Result<RolledBack> {
     let stem = begin(turn, id, migration)?;
-    let folder = (turn.store().private_folder())
-        .ok_or_else(|| Error::refused("it has no place for originals"))?;
+    let folder = turn.store().private_folder();
+    let originals = |store: &mut dyn Store| keeping::open(store, migration, suffix::ORIGINALS);
+    let saves = format!("{stem}.{}", suffix::SAVED_RECORDS);
     let by_snapshot = !migration.sql.is_empty();
     let by_images = by_snapshot || images::has_rows(turn.store());
     let keys_may_have_moved = turn.store().key_epoch()? != migration.key_epoch;
     if keys_may_have_moved
         && !force
         && !by_snapshot
-        && has_twins(open_originals(&folder, migration)?, by_images)?
+        && has_twins(originals(turn.store())?, by_images)?
     {
         return Err(Error::refused(format!(
             "{RENUMBERED}, and the run made different rows alike, so their order cannot be \
@@ -45,11 +45,8 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
     let mut undoing = Undoing {
         by_images,
         spared: by_snapshot.then(HashSet::new),
-        matcher: Matcher::new(open_originals(&folder, migration)?, kind),
-        saves: Log::new(Some((
-            folder.clone(),
-            format!("{stem}.{}", suffix::SAVED_RECORDS),
-        ))),
+        matcher: Matcher::new(originals(turn.store())?, kind),
+        saves: Log::new(folder.clone().map(|folder| (folder, saves.clone()))),
         store: turn.job.store,
         migration,
         kind,
@@ -74,7 +71,7 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
     undoing.find_deleted()?;
     turn.opening.observer.tell(Progress::Finishing { store });
     if by_snapshot {
-        undoing.undo_sql(&folder, &turn.opening.cancellation)?;
+        undoing.undo_sql(&turn.opening.cancellation)?;
     }
     let saves_files = undoing.may_write() && undoing.restore_rest()?;
     if !undoing.may_write() {
@@ -82,9 +79,13 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
     }
     undoing.store.settle()?;
 
-    let saved_files = folder
-        .path()
-        .join(format!("{stem}.{}", suffix::SAVED_FILES));
+    let saved = undoing.saves.finish()?;
+    let saved_in_store = match &saved {
+        Some(file) => keeping::copy_to_vault(undoing.store, &saves, file)?,
+        None => None,
+    };
+    let saved_files = (folder.filter(|_| saves_files))
+        .map(|folder| (folder.path()).join(format!("{stem}.{}", suffix::SAVED_FILES)));
     if let Some(attempt) = &mut turn.attempt {
         attempt.counts = undoing.counts;
     }
@@ -93,10 +94,8 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
         undone: migration.clone(),
         conflicts: undoing.conflicts,
         left: undoing.left,
-        saved: undoing
-            .saves
-            .finish()?
-            .or(saves_files.then_some(saved_files)),
+        saved: saved.or(saved_files),
+        saved_in_store,
     })
 }
 
@@ -135,18 +134,6 @@ fn begin(turn: &mut Turn, id: &RunId, migration: &Attempt) -> Result<String> {
         turn.stamp = Stamp::of(stamp.versions().into_iter().chain(before).collect());
     }
     Ok(stem)
-}
-
-fn open_originals(folder: &PrivateFolder, migration: &Attempt) -> Result<Reader> {
-    open(folder, migration, suffix::ORIGINALS)
-}
-
-fn open(folder: &PrivateFolder, migration: &Attempt, suffix: &str) -> Result<Reader> {
-    let name = format!("{}.{suffix}", migration.stem());
-    let file = folder.open()?.map(|folder| found(folder.open(name)));
-    let file = file.transpose().cannot("open the originals")?.flatten();
-    let reader = Reader::new(file.ok_or_else(|| pruned(migration, folder))?.into_std())?;
-    Ok(reader.ending_at(migration.batches.map(|batches| batches.originals_bytes)))
 }
 
 /// Whether the run gave two different records the same content. Otherwise, matching digests
@@ -334,7 +321,7 @@ impl Undoing<'_> {
         Ok(())
     }
 
-    fn undo_sql(&mut self, folder: &PrivateFolder, cancellation: &Cancellation) -> Result<()> {
+    fn undo_sql(&mut self, cancellation: &Cancellation) -> Result<()> {
         let (migration, saves) = (self.migration, &mut self.saves);
         let relation = images::relation(self.store)?;
         let mut save =
@@ -351,7 +338,7 @@ impl Undoing<'_> {
             saves.add(&json!({ "key": key, "was": "left as it is", "original": row(remains) }))
         };
         images::relation(self.store)?.undo_sql(migration.number, &mut |store| {
-            let rows = open(folder, migration, suffix::SNAPSHOT)?;
+            let rows = keeping::open(store, migration, suffix::SNAPSHOT)?;
             snapshot::restore(store, rows, &spared, cancellation, &mut save)
         })
     }

@@ -9,7 +9,10 @@ pub(crate) mod private;
 pub(crate) mod redb;
 mod relation;
 #[cfg(feature = "sqlite")]
+pub(crate) mod sql;
+#[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
+mod vault;
 
 use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
@@ -19,6 +22,7 @@ use std::time::{Duration, Instant};
 pub use self::operation::{Operation, Performed, Stitch};
 pub use self::private::PrivateFolder;
 pub use self::relation::{Relation, Restore, SaveRow};
+pub use self::vault::Vault;
 pub use crate::batch::{Batch, Change, Changes, Record};
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
@@ -98,6 +102,11 @@ pub trait Store {
     /// The order must be the same from one transaction to the next, if nothing was written.
     fn read(&mut self, batch: &mut Batch) -> Result<()>;
 
+    /// For a store that gives a record back in a form of its own, and not byte for byte.
+    fn normaliser(&self) -> Option<Normaliser> {
+        None
+    }
+
     /// Makes these changes within the transaction.
     fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()>;
 
@@ -132,7 +141,13 @@ pub trait Store {
         Ok(())
     }
 
-    /// Under [`Access::Each`], after `lock`: adds a record that `read` gave to the batch again,
+    /// Under [`Access::Each`], after `lock`: names all the records that this transaction may
+    /// write, for a store that locks records and not the whole.
+    fn hold(&mut self, _records: &[Record]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Under [`Access::Each`], after `hold`: adds a record that `read` gave to the batch again,
     /// as it is now, or nothing if it is gone.
     fn read_again(&mut self, _record: Record, _batch: &mut Batch) -> Result<()> {
         Err(Error::usage("it cannot commit a few records at a time"))
@@ -196,9 +211,19 @@ pub trait Store {
     /// `begin`, and may be called again.
     fn end(&mut self);
 
-    /// Where to keep originals and reports, once begun. Without one there is no rollback.
+    /// Where to keep originals and reports, once begun. Without one, reports go to the system's
+    /// temporary folder, and there is no rollback unless it has a vault.
     fn private_folder(&self) -> Option<PrivateFolder>;
+
+    /// Where it keeps originals within its own transaction, in place of a private folder.
+    fn vault(&mut self) -> Option<&mut dyn Vault> {
+        None
+    }
 }
+
+/// Takes a step's result and the most that a record may measure, and writes what the store would
+/// give back for it. An error is the cause why the record fails.
+pub type Normaliser = fn(&[u8], usize, &mut Vec<u8>) -> Result<(), String>;
 
 /// What a store's records are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

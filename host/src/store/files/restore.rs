@@ -17,7 +17,7 @@ pub fn stage(
     staging: &mut Staging,
     migration: &Attempt,
 ) -> Result<Vec<String>> {
-    let gone = || pruned(migration, &transaction.private_folder);
+    let gone = || pruned(migration, transaction.private_folder.path().display());
     let site = transaction.site().ok_or_else(gone)?;
     let exists = |path: &PathBuf| site.private.try_exists(path).cannot("open the originals");
     let mut files = BTreeMap::new();

@@ -2,11 +2,11 @@
 
 use rusqlite::{Connection, params};
 
-use super::effects::Fingerprints;
 use super::ledger;
 use super::table::{Table, rows};
-use crate::error::{Cannot, Error, Result};
-use crate::history::{Attempt, damaged, encode, in_effect};
+use crate::error::{Cannot, Result};
+use crate::history::{damaged, encode};
+use crate::store::sql::steps::{Fingerprints, Standing, Visit, checksum, relied_on};
 
 const CREATE: &str = "
     CREATE TABLE IF NOT EXISTS main.upcaster_sql (
@@ -15,13 +15,6 @@ const CREATE: &str = "
       undo_sql TEXT, other_tables TEXT)";
 
 const OF_RUN: &str = "table_name = ?1 AND column_name = ?2 AND number = ?3";
-
-#[derive(PartialEq)]
-pub enum Standing {
-    Due,
-    RanForThisStore,
-    RanForAnother,
-}
 
 /// One store's run, by its number in the history.
 pub struct Applied<'a> {
@@ -43,39 +36,24 @@ impl Applied<'_> {
     pub fn enter(&self, id: &str, sql: &str, undo_sql: Option<&str>) -> Result<Standing> {
         let (connection, (table, column, number)) = (self.connection, self.run());
         (connection.execute_batch(CREATE)).cannot("create upcaster's tables")?;
-        let checksum = blake3::hash(sql.replace("\r\n", "\n").trim_end().as_bytes()).to_string();
-        let earlier: Vec<(String, bool, Option<i64>)> = rows(
+        let checksum = checksum(sql);
+        let earlier: Vec<Visit> = rows(
             connection,
             "SELECT checksum, ran, iif(table_name = ?1 AND column_name = ?2, number, NULL)
              FROM main.upcaster_sql WHERE id = ?3 ORDER BY place",
             [table, column, id],
             |row| row.try_into(),
         )?;
-        if earlier.iter().any(|(other, ..)| *other != checksum) {
-            return Err(Error::refused(format!(
-                "the SQL step `{id}` has already run on this database, with other SQL; \
-                 put its SQL back, and give the new SQL an `id` of its own"
-            )));
-        }
-        let runs = earlier.iter().filter(|(_, ran, _)| *ran).count();
-        let own: Vec<_> = earlier.iter().filter_map(|(.., number)| *number).collect();
-        let is_due = match own.last() {
-            Some(&last) if own.len() >= runs => {
-                has_turned_back(&ledger::history(connection, self.table)?, last as u64)
-            }
-            _ => runs == 0,
-        };
+        let history = || ledger::history(connection, self.table);
+        let standing = Standing::of(id, &checksum, &earlier, history)?;
+        let is_due = standing == Standing::Due;
         let insert =
             "INSERT INTO main.upcaster_sql VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL)";
         let entry = params![table, column, number, id, checksum, is_due, undo_sql];
         connection
             .execute(insert, entry)
             .cannot("record the SQL step")?;
-        Ok(match is_due {
-            true => Standing::Due,
-            false if own.len() >= runs => Standing::RanForThisStore,
-            false => Standing::RanForAnother,
-        })
+        Ok(standing)
     }
 
     /// Removes the run's entries. Returns the id and `undo_sql` of those that it ran, last first.
@@ -99,10 +77,7 @@ impl Applied<'_> {
         for (id, _) in &ran {
             let relying = rows(connection, relying, [id], |row| row.get::<_, String>(0))?;
             if let Some(other) = relying.first() {
-                return Err(Error::refused(format!(
-                    "a store in the table `{other}` relies on the SQL step `{id}` too; \
-                     roll that store back first"
-                )));
+                return Err(relied_on(id, other));
             }
         }
         Ok(ran)
@@ -125,13 +100,4 @@ impl Applied<'_> {
         serde_json::from_str(&tables.concat())
             .map_err(|error| damaged("the table `upcaster_sql`", error))
     }
-}
-
-/// Whether SQL has since taken the store the other way, as a downgrade does after an upgrade.
-fn has_turned_back(history: &[Attempt], number: u64) -> bool {
-    let goes_up = |attempt: &Attempt| attempt.from < attempt.to;
-    let mut since = (in_effect(history).into_iter()).skip_while(|attempt| attempt.number != number);
-    (since.next()).is_some_and(|then| {
-        since.any(|later| !later.sql.is_empty() && goes_up(later) != goes_up(then))
-    })
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode};
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::table::{quote, rows};
 use super::values::push_address_part;
 use super::words::words;
 use crate::error::{Cannot, Error, Result};
+use crate::store::sql::steps::{self, Fingerprints, VisitRow};
 use crate::text::Count;
 
 /// A table, index, view or trigger.
@@ -54,10 +54,7 @@ impl Schema {
         let mut missing = self.missing_from(later);
         match missing.find(|(name, object)| later.table(&object.table).is_some() && !is_named(name))
         {
-            Some((name, Object { kind, table, .. })) => Err(format!(
-                "it rebuilds `{table}` and loses the {kind} `{name}`; \
-                 create that again, or drop it by name"
-            )),
+            Some((name, Object { kind, table, .. })) => Err(steps::slipped(table, kind, name)),
             None => Ok(()),
         }
     }
@@ -73,15 +70,12 @@ impl Schema {
     }
 }
 
-/// A hash of each table's content, by its name in lower case.
-pub type Fingerprints = BTreeMap<String, String>;
-
 /// The database as it was, as far as the SQL has touched it.
 pub struct Effects {
     schema: Schema,
     /// How many rows of each table broke a foreign key already. Absent where that is unknown.
     orphans: BTreeMap<String, Option<u64>>,
-    /// Absent if there is to be no way back.
+    /// By names in lower case. Absent if there is to be no way back.
     pub contents: Option<Fingerprints>,
 }
 
@@ -147,17 +141,9 @@ impl Effects {
     /// Requires every object to be there again, and every table that was touched to be as it was.
     pub fn check_undone(&self, connection: &Connection) -> Result<()> {
         if let Some((name, object)) = self.schema.missing_from(&Schema::of(connection)?).next() {
-            let kind = &object.kind;
-            return Err(Error::refused(format!(
-                "the {kind} `{name}` would not come back"
-            )));
+            return Err(steps::would_not_come_back(&object.kind, name));
         }
-        match changed(connection, self.contents.iter().flatten())?.first() {
-            Some(table) => Err(Error::refused(format!(
-                "`{table}` would not be as it was, and only the store's own table has originals"
-            ))),
-            None => Ok(()),
-        }
+        steps::check_none_changed(&changed(connection, self.contents.iter().flatten())?)
     }
 }
 
@@ -184,23 +170,11 @@ pub fn changed<'a>(
 
 /// The same for any order of the rows and of the columns.
 fn fingerprint(connection: &Connection, table: &str) -> Result<String> {
-    let mut sum = 0_u128;
-    let names = each_row(connection, table, &mut |row| {
-        sum = sum.wrapping_add(xxh3_128(row));
-        Ok(())
-    })?;
-    Ok(format!(
-        "{:032x}",
-        sum ^ xxh3_128(names.join("\0").as_bytes())
-    ))
+    steps::fingerprint(|visit| each_row(connection, table, visit))
 }
 
 /// Gives each row of any table in the form of an image, and returns the names of its columns.
-pub fn each_row(
-    connection: &Connection,
-    table: &str,
-    visit: &mut dyn FnMut(&[u8]) -> Result<()>,
-) -> Result<Vec<String>> {
+pub fn each_row(connection: &Connection, table: &str, visit: VisitRow) -> Result<Vec<String>> {
     let action = format!("read `{table}`");
     let sql = format!("SELECT * FROM main.{}", quote(table));
     let mut statement = connection.prepare(&sql).cannot(&action)?;

@@ -7,6 +7,7 @@ use rusqlite::Connection;
 
 use super::table::{Table, quote, rows};
 use crate::error::{Cannot, Result};
+use crate::store::sql::{TRIGGER_WRITES, foreign_key_action};
 
 struct Part {
     child: String,
@@ -38,7 +39,7 @@ pub fn against_triggers(connection: &Connection, table: &Table) -> Result<String
     ] {
         setup += &format!(
             "CREATE TEMP TRIGGER upcaster_{kind} BEFORE {event} BEGIN
-               SELECT RAISE(ABORT, 'a trigger would write records of this table too; \"skip\" that trigger')
+               SELECT RAISE(ABORT, '{TRIGGER_WRITES}')
                FROM upcaster_allowance WHERE records = 0;
                UPDATE upcaster_allowance SET records = 0;
              END;"
@@ -106,10 +107,7 @@ fn definition(name: &str, event: &str, parent: &Table, key: &[Part]) -> String {
         ));
     }
     let child = &key[0].child;
-    let message = format!(
-        "a foreign key action would change rows of `{child}`, which no rollback could restore; \
-         change or delete those rows first"
-    );
+    let message = foreign_key_action(child);
     format!(
         "CREATE TEMP TRIGGER {name} BEFORE {event} ON main.{}
          WHEN {} AND NOT EXISTS (SELECT 1 FROM {} parent WHERE {})

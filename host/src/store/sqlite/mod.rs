@@ -29,17 +29,18 @@ use self::scan::Scan;
 use self::session::{Handle, Session};
 use self::steps::SqlRun;
 use self::table::{Form, Table, quote};
-pub use self::triggers::TriggerChoice;
-use self::triggers::{Event, Triggers};
+use self::triggers::Triggers;
 use self::writer::Writer;
+use super::sql::check_settings;
+use super::sql::triggers::{Event, TriggerChoice};
 use super::{
-    Access, Batch, Change, Changes, Extent, Opening, Operation, Performed, PrivateFolder, Receipt,
-    Record, Relation, Stamp, Store,
+    Batch, Change, Changes, Extent, Opening, Operation, Performed, PrivateFolder, Receipt, Record,
+    Relation, Stamp, Store,
 };
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
 use crate::history::Attempt;
-use crate::locate::{self, Versioning};
+use crate::locate::Versioning;
 
 /// Records in a SQLite table: the values of one column, or whole rows.
 ///
@@ -292,10 +293,7 @@ impl<'c> SqliteStore<'c> {
             open.schema = schema;
             return Ok(());
         };
-        Err(Error::storage(format!(
-            "during the run, another process {change} `{}`; run again to migrate the rest",
-            open.table.name
-        )))
+        Err(super::sql::changed_meanwhile(change, &open.table.name))
     }
 
     fn read_again_as(&mut self, form: Form, records: &[Record], batch: &mut Batch) -> Result<()> {
@@ -371,18 +369,8 @@ impl Store for SqliteStore<'_> {
     fn begin(&mut self, opening: &Opening) -> Result<()> {
         (self.joined, self.has_sql_steps) = (true, opening.has_sql_steps);
         self.session.join(opening)?;
-        if opening.access == Access::Each && !self.verify_sql.is_empty() {
-            return Err(Error::usage(
-                "`verify_sql` checks a whole migration before it is committed, which \
-                 `commit = \"each\"` rules out; remove one of the two",
-            ));
-        }
-        let form = self.field.as_ref().map(|field| &*field.form);
-        if self.column.is_none() && matches!(form, Some(locate::Form::Header(_))) {
-            return Err(Error::usage(
-                "a row has no `header`; add `column`, naming the column that holds the records",
-            ));
-        }
+        let has_column = self.column.is_some();
+        check_settings(opening, has_column, self.versioning(), &self.verify_sql)?;
         self.reading(|_, _| Ok(()))
     }
 
@@ -426,13 +414,7 @@ impl Store for SqliteStore<'_> {
         let triggers = self.reading(|session, open| {
             Triggers::of(session, &open.table, open.scan.form, &choices)
         })?;
-        let events = [Event::Update, Event::Delete];
-        let set_off = triggers.set_off_by(&events[..1 + usize::from(drops)])?;
-        let notes = set_off.iter().map(|trigger| match trigger.choice {
-            Some(TriggerChoice::Skip) => format!("The trigger `{}` is skipped.", trigger.name),
-            _ => format!("The trigger `{}` fires for each row written.", trigger.name),
-        });
-        Ok(notes.chain(triggers.unknown(&choices)).collect())
+        triggers.preview(drops, &choices, str::eq_ignore_ascii_case)
     }
 
     fn read(&mut self, batch: &mut Batch) -> Result<()> {

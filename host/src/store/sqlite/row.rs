@@ -8,7 +8,9 @@ use rusqlite::types::ValueRef;
 use super::table::{Column, Kind, Table};
 use super::values::{Held, Saved, is_same_number};
 use crate::edit::json::{self, Value};
-use crate::text::{hex, shorten, suggest};
+use crate::store::sql::Role;
+use crate::store::sql::row::{Members, blob};
+use crate::text::hex;
 
 /// Appends the object for the values of [`Table::members`].
 pub fn write<'a>(
@@ -70,73 +72,28 @@ fn write_value(kind: Kind, value: ValueRef, out: &mut Vec<u8>) -> Result<(), Str
     Ok(())
 }
 
-/// What a result does to a row, by the columns' places.
-#[derive(Default)]
-pub struct Edits {
-    pub changed: Vec<(usize, Held)>,
-    /// Columns that have a value, and no member in the result.
-    pub left_out: Vec<usize>,
-}
+impl Members for Table {
+    type Held = Held;
 
-/// `old` is what [`write`] gave.
-pub fn edits(table: &Table, old: &[u8], new: &[u8]) -> Result<Edits, String> {
-    let no_row = |error| format!("the result is no row: {error}");
-    let (old, new) = (Value::parse(old), Value::parse(new).map_err(no_row)?);
-    let mut results = vec![None; table.columns.len()];
-    for (name, value) in new.members().map_err(no_row)? {
-        let Some(place) = table.member(&name) else {
-            let known = table.members().map(|(_, column)| &column.name);
-            return Err(format!(
-                "the result has the member `{}`, and the table has no such column; {}",
-                shorten(name.to_string(), 80),
-                suggest(&name, known)
-            ));
-        };
-        if results[place].replace(value).is_some() {
-            return Err(format!("the result has the member `{name}` twice"));
-        }
+    fn width(&self) -> usize {
+        self.columns.len()
     }
 
-    let (old, mut edits) = (old.map_err(no_row)?, Edits::default());
-    for ((place, column), (_, was)) in table.members().zip(old.members().map_err(no_row)?) {
-        let Some(value) = results[place] else {
-            if column.is_writable() && was.kind() != json::Kind::Null {
-                edits.left_out.push(place);
-            }
-            continue;
-        };
-        if value.original() == was.original() {
-            continue;
-        }
-        let name = &column.name;
-        let held = read_value(column, value).map_err(|problem| {
-            let shown = shorten(String::from_utf8_lossy(value.original()).into_owned(), 80);
-            format!("the column `{name}` cannot hold {shown}; {problem}")
-        })?;
-        if read_value(column, was).is_ok_and(|was| is_same(column, &was, &held)) {
-            continue;
-        }
-        if !column.is_writable() {
-            return Err(match column.generated {
-                true => {
-                    format!("the result changes `{name}`, which is generated; leave it as it is")
-                }
-                false => format!(
-                    "the result changes `{name}`, and a record cannot change its primary key"
-                ),
-            });
-        }
-        edits.changed.push((place, held));
+    fn roles(&self) -> impl Iterator<Item = (usize, &str, Role)> {
+        (self.members()).map(|(place, column)| (place, &*column.name, column.role()))
     }
-    Ok(edits)
-}
 
-/// To clear the column could lose data, and to keep it could be wrong.
-pub fn left_out(column: &str) -> String {
-    format!(
-        "the result has no member `{column}`, and the column stays; keep the member, \
-         set it to null, or drop the column in a later SQL step"
-    )
+    fn member(&self, name: &str) -> Option<usize> {
+        self.find(name)
+            .filter(|&place| self.versions != Some(place))
+    }
+
+    fn change(&self, place: usize, was: &Value, now: &Value) -> Result<Option<Held>, String> {
+        let column = &self.columns[place];
+        let held = read_value(column, now)?;
+        let is_kept = read_value(column, was).is_ok_and(|was| is_same(column, &was, &held));
+        Ok((!is_kept).then_some(held))
+    }
 }
 
 /// 1 and 1.0 differ only in a column that would keep them apart.
@@ -154,8 +111,7 @@ fn read_value(column: &Column, value: &Value) -> Result<Held, String> {
         (_, Number) => number(value.original()),
         (Kind::Boolean, Bool) => Ok(Held::Integer((value.original() == b"true").into())),
         (_, Bool) => Err("write 1 or 0, or declare the column as BOOLEAN".into()),
-        (Kind::Blob, String) => (BASE64_STANDARD.decode(&*text()?).map(Held::Blob))
-            .map_err(|_| "write a blob in base64, with padding".into()),
+        (Kind::Blob, String) => blob(&text()?).map(Held::Blob),
         (_, String) => Ok(Held::Text(text()?.into_owned().into())),
         (_, Object | Array) => (serde_json::from_slice(value.original()).ok())
             .filter(|_| value.kind() == Object && value.len().ok() == Some(1))

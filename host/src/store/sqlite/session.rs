@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode};
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
 use crate::store::in_use::InUse;
-use crate::store::{Access, Opening};
+use crate::store::{Access, Opening, sql};
 
 /// How long SQLite itself waits for a lock, between our checks for cancellation.
 const BUSY_MILLISECONDS: &str = "50";
@@ -96,12 +96,7 @@ impl<'c> Session<'c> {
     /// Must be paired with [`Session::leave`], even if it fails.
     pub fn join(&self, opening: &Opening) -> Result<()> {
         if self.users.replace(self.users.get() + 1) > 0 {
-            if self.commits_each() != (opening.access == Access::Each) {
-                return Err(Error::usage(
-                    "it shares its database with a store that commits in another way; \
-                     give both the same `commit`, or migrate them one at a time",
-                ));
-            }
+            sql::check_same_commit(self.commits_each(), opening)?;
             return if self.is_unlocked() {
                 Ok(())
             } else {
@@ -109,9 +104,7 @@ impl<'c> Session<'c> {
             };
         }
         if !self.is_autocommit() {
-            return Err(Error::usage(
-                "the connection is within a transaction; finish that first",
-            ));
+            return Err(sql::within_a_transaction());
         }
         self.opening.replace(Some(opening.clone()));
         self.retry("open the database", || {

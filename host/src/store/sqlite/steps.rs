@@ -3,21 +3,20 @@
 //! Foreign keys are off while SQL runs, and checked afterwards. Otherwise dropping a table to rebuild
 //! it would delete the rows that refer to it.
 
-use std::collections::BTreeMap;
-
-use super::applied::{Applied, Standing};
+use super::applied::Applied;
 use super::effects::{self, Effects, Schema};
 use super::fence::{Fence, statements};
 use super::scan::Scan;
 use super::session::Session;
 use super::table::{Form, Table, rows};
-use super::triggers::{TriggerChoice, Triggers};
+use super::triggers::Triggers;
 use super::words::words;
-use super::writer::LeftOut;
-use super::{SqliteStore, image, ledger, row};
-use crate::error::{Cannot, Error, ErrorKind, Result};
+use super::{SqliteStore, image, ledger};
+use crate::error::{Cannot, Error, Result};
+use crate::store::sql::row::LeftOut;
+use crate::store::sql::steps::{self, Standing, not_begun};
+use crate::store::sql::triggers::Choices;
 use crate::store::{Batch, Performed, Record, Relation, Restore, SaveRow};
-use crate::text::shorten;
 
 /// A run with SQL steps, from before its first step to after its last.
 pub struct SqlRun {
@@ -34,7 +33,7 @@ pub struct SqlRun {
 struct Runner<'a> {
     session: &'a Session<'a>,
     table: &'a Table,
-    choices: &'a BTreeMap<String, TriggerChoice>,
+    choices: &'a Choices,
     /// All of these are told of each table before it changes.
     effects: Vec<&'a mut Effects>,
     left_out: &'a mut LeftOut,
@@ -50,13 +49,7 @@ impl Runner<'_> {
             Schema::of(session)?,
         );
         for statement in statements(script) {
-            let failed = |cause| {
-                let shown = statement.split_whitespace().collect::<Vec<_>>().join(" ");
-                Error::storage(format!(
-                    "{what} failed at \"{}\": {cause}",
-                    shorten(shown, 200)
-                ))
-            };
+            let failed = |cause| steps::failed_at(what, statement, cause);
             let result = self.run_one(&mut fence, statement, failed);
             session.cancellation().check().and(result)?;
         }
@@ -85,24 +78,20 @@ impl Runner<'_> {
                 }
             }
         }
-        let skips = (set_off.iter()).any(|trigger| trigger.choice == Some(TriggerChoice::Skip));
+        let skips = (set_off.iter()).any(|trigger| trigger.is_skipped());
         skips.then(|| triggers.set_aside(session)).transpose()?;
         session.reshape();
         fence.run(statement).map_err(&failed)?;
         session.check_open()?;
         skips.then(|| triggers.put_back(session)).transpose()?;
 
-        if !self.left_out.is_empty() {
+        if !self.left_out.0.is_empty() {
             let sql = "SELECT name FROM pragma_table_info(?1, 'main')";
             let columns: Vec<String> = rows(session, sql, [&own], |row| row.get(0))?;
-            self.left_out.retain(|name, _| columns.contains(name));
+            self.left_out.0.retain(|name, _| columns.contains(name));
         }
         Ok(())
     }
-}
-
-fn not_begun() -> Error {
-    Error::usage("the store was not told to expect SQL steps")
 }
 
 impl SqliteStore<'_> {
@@ -125,13 +114,7 @@ impl SqliteStore<'_> {
         let standing = applied.enter(id, sql, undo_sql)?;
         if standing != Standing::Due {
             let is_named = words(sql).any(|word| word.text.eq_ignore_ascii_case(&table.name));
-            if standing == Standing::RanForAnother && run.has_passed && is_named {
-                return Err(Error::refused(format!(
-                    "the SQL step `{id}` ran for another store before the rows of `{}` had been \
-                     through the steps that precede it; give each table a domain of its own",
-                    table.name
-                )));
-            }
+            standing.check_order(id, &table.name, run.has_passed && is_named)?;
             return Ok(Performed::Skipped);
         }
         let mut runner = Runner {
@@ -145,7 +128,6 @@ impl SqliteStore<'_> {
         runner.run(&format!("the SQL step `{id}`"), sql)?;
         session.enforce_foreign_keys(true)?;
 
-        // The stamp, the history and the originals go by these names.
         let names = |table: &Table| (table.name.clone(), table.column_name().to_owned());
         let before = names(table);
         match self
@@ -153,10 +135,7 @@ impl SqliteStore<'_> {
             .is_ok_and(|(_, open)| names(&open.table) == before)
         {
             true => Ok(Performed::Done),
-            false => Err(Error::storage(format!(
-                "the SQL step `{id}` removes or renames the store's table or its `column`; \
-                 it must leave them under the same names"
-            ))),
+            false => Err(steps::store_is_gone(id)),
         }
     }
 
@@ -187,7 +166,7 @@ impl SqliteStore<'_> {
             table: &open.table,
             choices: &choices,
             effects: forward.into_iter().chain([&mut *effects]).collect(),
-            left_out: &mut LeftOut::new(),
+            left_out: &mut LeftOut::default(),
         };
         session.enforce_foreign_keys(false)?;
         for (id, undo_sql) in steps {
@@ -231,7 +210,7 @@ impl Relation for SqliteStore<'_> {
                 .map_or(1, |last| last.number + 1),
             table: open.table.clone(),
             effects: Effects::new(session, undoable)?,
-            left_out: LeftOut::new(),
+            left_out: LeftOut::default(),
             has_passed: false,
         });
         Ok(())
@@ -241,9 +220,7 @@ impl Relation for SqliteStore<'_> {
         self.stop_writing()?;
         let (session, open) = self.parts()?;
         let mut run = open.sql.take().ok_or_else(not_begun)?;
-        if let Some((column, key)) = run.left_out.first_key_value() {
-            return Err(Error::storage(format!("{key}: {}", row::left_out(column))));
-        }
+        run.left_out.check_dropped()?;
         run.effects.check_references(session)?;
         let Some(restore) = restore else {
             return Ok(());
@@ -253,9 +230,7 @@ impl Relation for SqliteStore<'_> {
         (session.execute_batch("SAVEPOINT upcaster_rehearsal")).cannot("rehearse the rollback")?;
         let mut restore_checked = |store: &mut Self| {
             let (_, open) = store.parts()?;
-            open.table
-                .check_columns_are(&run.table)
-                .map_err(Error::refused)?;
+            steps::check_same_columns(&open.table.shape(), &run.table.shape())?;
             restore(store)
         };
         let rehearsal = self
@@ -266,14 +241,9 @@ impl Relation for SqliteStore<'_> {
                 &mut restore_checked,
             )
             .and_then(|()| run.effects.check_undone(&self.session));
-        rehearsal.map_err(|error| match error.kind() {
-            ErrorKind::Cancelled | ErrorKind::UndecidedTriggers(_) => error,
-            _ if self.session.check_open().is_err() => error,
-            _ => Error::refused(format!(
-                "the run could not be rolled back: {}; correct the `undo_sql`, or migrate with \
-                 `--no-rollback`",
-                error.message()
-            )),
+        rehearsal.map_err(|error| match self.session.check_open() {
+            Ok(()) => steps::no_way_back(error),
+            Err(_) => error,
         })?;
         (self
             .session

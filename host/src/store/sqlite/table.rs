@@ -5,12 +5,10 @@ use rusqlite::{Connection, Params, Row};
 
 use super::words::words;
 use crate::error::{Cannot, Error, Result};
+pub use crate::store::sql::quote;
+use crate::store::sql::steps::Shape;
+use crate::store::sql::{Role, check_apart, no_column};
 use crate::text::suggest;
-
-/// An identifier, as SQL.
-pub fn quote(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
 
 /// Runs a query about the schema.
 pub fn rows<T>(
@@ -90,6 +88,14 @@ impl Column {
 
     pub fn is_writable(&self) -> bool {
         !self.generated && self.key_place == 0
+    }
+
+    pub fn role(&self) -> Role {
+        match (self.generated, self.key_place) {
+            (true, _) => Role::Generated,
+            (_, 0) => Role::Writable,
+            _ => Role::Key,
+        }
     }
 
     /// The integer that was written, if the column's affinity made this value out of one.
@@ -184,11 +190,7 @@ impl Table {
             columns,
             primary_key,
         };
-        if table.versions.is_some() && table.versions == table.records {
-            return Err(Error::usage(
-                "the `version` must be in a column other than the records'",
-            ));
-        }
+        check_apart(table.records, table.versions)?;
         table.find_address(connection)?;
         Ok(table)
     }
@@ -270,11 +272,6 @@ impl Table {
         })
     }
 
-    pub fn member(&self, name: &str) -> Option<usize> {
-        self.find(name)
-            .filter(|&place| self.versions != Some(place))
-    }
-
     /// The names of all that a row stores: any hidden rowid, and then its columns by name.
     pub fn stored(&self) -> impl Iterator<Item = &str> {
         let columns = self.by_name.iter().map(|&place| &self.columns[place]);
@@ -294,30 +291,9 @@ impl Table {
         written.map(|(_, column)| column)
     }
 
-    /// Their order does not matter, and nor do constraints: SQLite adds a column only at the end,
-    /// and with `NOT NULL` only if it has a default.
-    pub fn check_columns_are(&self, before: &Self) -> Result<(), String> {
-        for column in &before.columns {
-            let (name, declared) = (&column.name, &column.declared);
-            match self.find(name).map(|place| &self.columns[place]) {
-                None => return Err(format!("the column `{name}` would not come back")),
-                Some(now) if now.declared != *declared => {
-                    return Err(format!(
-                        "the column `{name}` would not get its type `{declared}` back"
-                    ));
-                }
-                Some(now) if now != column => {
-                    return Err(format!(
-                        "the column `{name}` would differ in being generated or in the primary key"
-                    ));
-                }
-                Some(_) => {}
-            }
-        }
-        match (self.columns.iter()).find(|column| before.find(&column.name).is_none()) {
-            Some(column) => Err(format!("the new column `{}` would stay", column.name)),
-            None => Ok(()),
-        }
+    pub fn shape(&self) -> Shape<'_> {
+        let columns = self.columns.iter();
+        (columns.map(|c| (&*c.name, &*c.declared, c.role(), c.key_place as usize))).collect()
     }
 
     pub fn primary_key(&self) -> impl Iterator<Item = &Column> {
@@ -366,18 +342,6 @@ fn find_table(connection: &Connection, table: &str) -> Result<(String, String)> 
 
 fn find_column(table: &str, columns: &[Column], name: &str) -> Result<usize> {
     let place = (columns.iter()).position(|column| column.name.eq_ignore_ascii_case(name));
-    let problem = match place {
-        None => {
-            let remedy = suggest(name, columns.iter().map(|column| &column.name));
-            format!("the table `{table}` has no column `{name}`; {remedy}")
-        }
-        Some(place) if columns[place].generated => {
-            format!("the column `{name}` is generated; name the column that it is computed from")
-        }
-        Some(place) if columns[place].key_place > 0 => {
-            format!("the column `{name}` is part of the primary key, which upcaster never changes")
-        }
-        Some(place) => return Ok(place),
-    };
-    Err(Error::usage(problem))
+    let place = place.ok_or_else(|| no_column(table, name, columns.iter().map(|c| &c.name)))?;
+    columns[place].role().check_writable(name).map(|()| place)
 }

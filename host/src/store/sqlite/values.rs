@@ -196,12 +196,12 @@ pub fn frame<'a>(version: ValueRef, body: &[u8], out: &'a mut Vec<u8>) -> &'a [u
 
 /// The version and the record.
 pub fn unframe(framed: &[u8]) -> Option<(Held, &[u8])> {
-    let (version, body) = framed.split_at(memchr::memchr(b'\n', framed)?);
+    let (version, body) = crate::store::sql::row::unframe(framed)?;
     let version = match serde_json::from_slice::<Saved>(version) {
         Ok(saved) => saved.into_held()?,
         Err(_) => Held::Real(str::from_utf8(version).ok()?.parse().ok()?),
     };
-    Some((version, &body[1..]))
+    Some((version, body))
 }
 
 /// Whether a blob has the header of a JSONB object or array of just its size.

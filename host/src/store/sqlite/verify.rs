@@ -3,22 +3,18 @@
 use rusqlite::{Connection, Statement};
 
 use super::values::push_literal;
-use crate::error::{Cannot, Error, ErrorKind, Result};
+use crate::error::{Cannot, Result};
 use crate::report::SHOWN;
+use crate::store::sql::{NOT_A_QUERY, expect_no_rows, wrong_verify_sql};
 use crate::text::shorten;
 
 /// Only a query will do: SQLite counts `COMMIT` and `ATTACH` as read-only too, but they
 /// return no columns.
 pub fn prepare<'c>(connection: &'c Connection, sql: &str) -> Result<Statement<'c>> {
-    let wrong = |problem: &dyn std::fmt::Display| {
-        Error::usage(format!(
-            "the `verify_sql` entry \"{sql}\" is wrong: {problem}"
-        ))
-    };
     match connection.prepare(sql) {
         Ok(query) if query.readonly() && query.column_count() > 0 => Ok(query),
-        Ok(_) => Err(wrong(&"it must be a query that changes nothing")),
-        Err(error) => Err(wrong(&error)),
+        Ok(_) => Err(wrong_verify_sql(sql, NOT_A_QUERY)),
+        Err(error) => Err(wrong_verify_sql(sql, error)),
     }
 }
 
@@ -35,13 +31,5 @@ pub fn run(connection: &Connection, sql: &str) -> Result<()> {
     });
     let rows = rows.and_then(|rows| rows.take(SHOWN).collect::<Result<Vec<_>, _>>());
     let rows = rows.cannot(format_args!("run the `verify_sql` entry \"{sql}\""))?;
-    if rows.is_empty() {
-        return Ok(());
-    }
-    Err(ErrorKind::Verification {
-        problem: format!("\"{sql}\" must return no rows after the migration, and returned"),
-        output: rows.join("\n"),
-        suspects: Vec::new(),
-    }
-    .into())
+    expect_no_rows(sql, &rows)
 }

@@ -12,18 +12,17 @@ use super::values::{
     Held, Saved, as_record, bind_address, class, from_record, is_same_number, is_utf8,
     push_literal, unframe,
 };
-use super::{guards, image, row};
+use super::{guards, image};
 use crate::batch::{Change, Changes, Record};
 use crate::error::{Cannot, Result};
 use crate::history::{damaged, encode};
 use crate::store::Receipt;
+use crate::store::sql::row::{self, LeftOut};
+use crate::store::sql::{NOT_UTF8, SWALLOWED};
 use crate::text::{list, shorten};
 
 /// How many sets of columns keep their prepared statements.
 const MOST_STATEMENTS: usize = 64;
-
-/// Columns that results had no member for, each with the key of the first such row.
-pub type LeftOut = BTreeMap<String, String>;
 
 /// Why one row was not written.
 enum Problem {
@@ -151,7 +150,7 @@ impl<'a> Writer<'a> {
         version: &Option<(usize, Held)>,
     ) -> Result<(), Problem> {
         if !matches!(class, class::BLOB | class::INVALID_TEXT) && !is_utf8(body) {
-            return rejected("the column holds text, and the result is not UTF-8");
+            return rejected(NOT_UTF8);
         }
         let value = from_record(class, body);
         self.update(
@@ -178,17 +177,7 @@ impl<'a> Writer<'a> {
     ) -> Result<(), Problem> {
         let table = self.table;
         let edits = row::edits(table, record.body, body)?;
-        for name in edits
-            .left_out
-            .iter()
-            .map(|&place| &table.columns[place].name)
-        {
-            match &mut self.left_out {
-                None => return rejected(row::left_out(name)),
-                Some(known) if known.contains_key(name) => {}
-                Some(known) => drop(known.insert(name.clone(), record.key.to_owned())),
-            }
-        }
+        edits.note_left_out(record.key, self.left_out.as_deref_mut())?;
         self.update(
             record.address,
             edits.changed.iter().chain(version).map(borrow),
@@ -342,7 +331,7 @@ fn execute(allow: &mut Option<Statement>, statement: &mut Statement) -> Result<(
     allow.as_mut().map(Statement::raw_execute).transpose()?;
     match statement.raw_execute()? {
         1 => Ok(()),
-        _ => rejected("a trigger swallowed the change; \"skip\" that trigger"),
+        _ => rejected(SWALLOWED),
     }
 }
 

@@ -48,8 +48,11 @@ pub fn rolled_back(results: &[RolledBack]) -> Text {
                 format!("  written after the run: {}", result.conflicts),
             );
         }
-        if let Some(saved) = &result.saved {
-            text.line(PLAIN, format!("  saved in {}", saved.display()));
+        let copy = result.saved.iter().map(|file| file.display().to_string());
+        for (place, how) in (result.saved_in_store.clone().into_iter().chain(copy))
+            .zip(["saved in", "with a copy in"])
+        {
+            text.line(PLAIN, format!("  {how} {place}"));
         }
         if result.left.count > 0 {
             text.line(CAUTION, format!("  not restored: {}", result.left));
