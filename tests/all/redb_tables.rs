@@ -3,7 +3,10 @@
 use std::fs;
 use std::sync::{Arc, OnceLock};
 
-use redb::{Database, ReadOnlyDatabase, ReadableDatabase, ReadableTable, Table, TableDefinition};
+use redb::{
+    Database, ReadOnlyDatabase, ReadableDatabase, ReadableTable, ReadableTableMetadata, Table,
+    TableDefinition,
+};
 use upcaster::{
     Job, MigratorBuilder, Mode, Progress, Project, RedbKey, RedbStore, RedbValue, Request,
     Versioning,
@@ -81,6 +84,53 @@ fn keys_of_every_kind_migrate_and_roll_back() {
     migrates_and_rolls_back::<String, String>(["b".into(), "a".into()], "b");
     migrates_and_rolls_back::<i64, &str>([-1, 1], "-1");
     migrates_and_rolls_back::<u128, &[u8]>([u128::MAX, 0], &u128::MAX.to_string());
+}
+
+#[test]
+fn changes_of_any_density_reach_just_their_own_records() {
+    let kept = r#"{"do":"keep"}"#;
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut old = Vec::new();
+    while old.len() < 6000 {
+        let length = 1 << random.usize(..9);
+        old.extend(vec![
+            [OLD, kept, DROPPED][random.usize(..3)];
+            random.usize(1..=length)
+        ]);
+    }
+    let site = Site::new("probe", STORE);
+    fill(&site, "t", &old);
+    let before = entries::<u64, &str>(&site, "t");
+    let expected = before.iter().filter(|(_, record)| record != DROPPED);
+    let expected = expected.map(|(key, record)| (key.clone(), record.replace(OLD, NEW)));
+    site.ok(TO_2);
+    assert!(expected.eq(entries::<u64, &str>(&site, "t")));
+    site.ok("rollback --yes");
+    assert!(entries::<u64, &str>(&site, "t") == before);
+}
+
+#[test]
+fn records_that_grow_leave_their_pages_full() {
+    let site = Site::new("player", &STORE.replace("probe", "player"));
+    fill(
+        &site,
+        "t",
+        &[r#"{"name":"Ada Lovelace","health":75}"#; 20_000],
+    );
+    site.ok("migrate --from 1 --yes");
+    let database = ReadOnlyDatabase::open(site.path(FILE)).unwrap();
+    let table = TableDefinition::<u64, &str>::new("t");
+    let stats = database
+        .begin_read()
+        .unwrap()
+        .open_table(table)
+        .unwrap()
+        .stats()
+        .unwrap();
+    assert!(
+        stats.fragmented_bytes() < stats.stored_bytes() / 5,
+        "{stats:?}"
+    );
 }
 
 #[test]

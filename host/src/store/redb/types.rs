@@ -4,11 +4,15 @@ use std::marker::PhantomData;
 use std::ops::Bound;
 
 use redb::{
-    Error, Key, ReadTransaction, ReadableTable, TableDefinition, TypeName, Value, WriteTransaction,
+    Error, Key, ReadTransaction, ReadableTable, Table, TableDefinition, TypeName, Value,
+    WriteTransaction,
 };
 
 use crate::store::{Batch, Record};
 use crate::text::hex;
+
+/// Fewer neighbours than this are quicker to write one by one.
+const LONG_RUN: usize = 16;
 
 /// A redb key type that can name a record: bytes, a string or an integer.
 pub trait RedbKey: Key + 'static {
@@ -185,15 +189,61 @@ impl<K: RedbKey, V: RedbValue> Types for Pair<K, V> {
         Ok(value.map(|value| V::record(&value.value()).to_vec()))
     }
 
-    fn write(&self, writer: &WriteTransaction, table: &str, edits: &[Edit]) -> Result<(), Error> {
+    fn write(
+        &self,
+        writer: &WriteTransaction,
+        table: &str,
+        mut edits: &[Edit],
+    ) -> Result<(), Error> {
         let mut table = writer.open_table(TableDefinition::<K, V>::new(table))?;
-        for &(key, record) in edits {
-            match record.map(V::holding) {
-                Some(Some(value)) => table.insert(K::from_bytes(key), value)?,
-                Some(None) => return Err(Error::Corrupted("a record is not UTF-8".into())),
-                None => table.remove(K::from_bytes(key))?,
-            };
+        while let Some(run) = edits.split_off(..neighbours(&table, edits)?.max(1)) {
+            if run.len() >= LONG_RUN {
+                rewrite(&mut table, run)?;
+                continue;
+            }
+            for &(key, record) in run {
+                match record {
+                    Some(record) => table.insert(K::from_bytes(key), value::<V>(record)?)?,
+                    None => table.remove(K::from_bytes(key))?,
+                };
+            }
         }
         Ok(())
     }
+}
+
+/// How many of the first edits are to entries that follow one another in the table.
+fn neighbours<K: RedbKey, V: RedbValue>(
+    table: &Table<K, V>,
+    edits: &[Edit],
+) -> Result<usize, Error> {
+    let Some((first, _)) = edits.first() else {
+        return Ok(0);
+    };
+    let mut count = 0;
+    for (entry, (key, _)) in table.range(K::from_bytes(first)..)?.zip(edits) {
+        if K::as_bytes(&entry?.0.value()).as_ref() != *key {
+            break;
+        }
+        count += 1;
+    }
+    Ok(count)
+}
+
+/// Replaces neighbours all at once, which fills their pages. One by one, records that grow would
+/// split every page in two, and so double the time, the file and redb's list of written pages.
+fn rewrite<K: RedbKey, V: RedbValue>(table: &mut Table<K, V>, run: &[Edit]) -> Result<(), Error> {
+    let key = |place: usize| K::from_bytes(run[place].0);
+    table.retain_in(key(0)..=key(run.len() - 1), |_, _| false)?;
+    let mut cursor = table.lower_bound_mut(Bound::Included(key(0)))?;
+    for &(key, record) in run {
+        if let Some(record) = record {
+            cursor.insert_before(K::from_bytes(key), value::<V>(record)?)?;
+        }
+    }
+    Ok(cursor.close()?)
+}
+
+fn value<V: RedbValue>(record: &[u8]) -> Result<V::SelfType<'_>, Error> {
+    V::holding(record).ok_or_else(|| Error::Corrupted("a record is not UTF-8".into()))
 }
