@@ -70,6 +70,7 @@ pub mod store;
 mod survey;
 mod text;
 mod upcast;
+mod upcaster;
 mod version;
 
 #[cfg(feature = "author")]
@@ -105,6 +106,7 @@ pub use crate::store::sql::triggers::TriggerChoice;
 pub use crate::store::sqlite::SqliteStore;
 pub use crate::text::{Count, Printable};
 pub use crate::upcast::{Fate, Upcast};
+pub use crate::upcaster::{Held, Upcaster};
 pub use crate::version::Version;
 
 /// The version of redb whose databases [`RedbStore`] takes.

@@ -70,7 +70,7 @@ fn measure(migrator: &Migrator, store: &mut dyn Store) -> Result<Extent> {
     }
 }
 
-fn count(batch: &Batch, versioning: &Versioning, course: &Course) -> Survey {
+pub fn count(batch: &Batch, versioning: &Versioning, course: &Course) -> Survey {
     let mut survey = Survey::default();
     let mut sites = Vec::new();
     for index in 0..batch.len() {

@@ -77,6 +77,20 @@ pub enum Fate<'a> {
     Failed(&'a Failure),
 }
 
+impl Fate<'_> {
+    #[inline]
+    pub(crate) fn into_upcast(self) -> Result<Upcast> {
+        match self {
+            Self::Migrated(bytes, losses) => Ok(Upcast {
+                bytes: bytes.to_vec(),
+                losses: losses.to_vec(),
+            }),
+            Self::Dropped(_) => Err(ErrorKind::Dropped.into()),
+            Self::Failed(failure) => Err(ErrorKind::RecordFailed(failure.clone()).into()),
+        }
+    }
+}
+
 impl Migrator {
     /// Takes one record to the domain's current version, from a version or from wherever a
     /// [`Versioning`](crate::Versioning) says that it holds its own. Any number of threads may
@@ -95,20 +109,14 @@ impl Migrator {
     pub fn upcast(&self, domain: &str, from: impl Into<Origin>, record: &[u8]) -> Result<Upcast> {
         let mut result = Ok(Upcast::default());
         self.upcast_batches(domain, from.into(), false, [("", record)], |fate| {
-            result = match fate {
-                Fate::Migrated(bytes, losses) => Ok(Upcast {
-                    bytes: bytes.to_vec(),
-                    losses: losses.to_vec(),
-                }),
-                Fate::Dropped(_) => Err(ErrorKind::Dropped.into()),
-                Fate::Failed(failure) => Err(ErrorKind::RecordFailed(failure.clone()).into()),
-            };
+            result = fate.into_upcast();
         })?;
         result
     }
 
     /// Takes many records, each with its key, from one version to the domain's current one, and
     /// calls `each` with their fates in order. Far quicker than one at a time for small records.
+    /// An [`Upcaster`](crate::Upcaster) does this on every core.
     ///
     /// ```
     /// # use upcaster::*;
@@ -156,6 +164,22 @@ impl Migrator {
         Ok(highest.map_or(-1, |highest| highest.try_into().unwrap_or(i64::MAX)))
     }
 
+    /// Each plugin's name and bytes, as [`plugin_bytes`](crate::MigratorBuilder::plugin_bytes)
+    /// takes them. With its parameters and limits, they make the same migrator on another machine.
+    pub fn plugins(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        (self.registry.plugins.iter()).map(|plugin| (&*plugin.source.name, &*plugin.source.bytes))
+    }
+
+    /// The parameters, as a JSON object.
+    pub fn parameters(&self) -> &str {
+        &self.registry.compiler.settings.parameters
+    }
+
+    /// The limits on each record.
+    pub fn limits(&self) -> crate::Limits {
+        self.registry.compiler.settings.limits
+    }
+
     fn upcast_batches<'a>(
         &self,
         domain: &str,
@@ -169,34 +193,53 @@ impl Migrator {
             keyed,
             ..Task::new(course, &origin, RecordKind::Value)
         };
-        let mut records = records.into_iter().peekable();
-        self.with_engine(|engine, batch, outcomes| {
-            while records.peek().is_some() {
-                batch.clear();
-                for (key, body) in records.by_ref() {
-                    batch.push(Record {
-                        key,
-                        body,
-                        ..Record::default()
-                    });
-                    if batch.is_full() {
-                        break;
-                    }
+        let mut records = records.into_iter();
+        let fill = |batch: &mut Batch| {
+            for (key, body) in records.by_ref() {
+                batch.push(Record {
+                    key,
+                    body,
+                    ..Record::default()
+                });
+                if batch.is_full() {
+                    break;
                 }
+            }
+        };
+        self.run_here(task, fill, |batch, outcomes| {
+            tell(batch, outcomes, &mut each);
+            Ok(())
+        })
+    }
+
+    /// Runs batches on this thread, until `fill` leaves one with room to spare.
+    #[inline(always)]
+    pub(crate) fn run_here(
+        &self,
+        task: Task,
+        mut fill: impl FnMut(&mut Batch),
+        mut accept: impl FnMut(&Batch, &mut Outcomes) -> Result<()>,
+    ) -> Result<()> {
+        self.with_engine(|engine, batch, outcomes| {
+            loop {
+                batch.clear();
+                fill(batch);
                 let mut first = 0;
                 while first < batch.len() {
                     engine.run(task, batch, first, outcomes)?;
                     first = outcomes.end();
-                    tell(batch, outcomes, &mut each);
+                    accept(batch, outcomes)?;
+                }
+                if !batch.is_full() {
+                    return Ok(());
                 }
             }
-            Ok(())
         })
     }
 }
 
 #[inline(always)]
-fn tell(batch: &Batch, outcomes: &Outcomes, each: &mut impl FnMut(Fate)) {
+pub(crate) fn tell(batch: &Batch, outcomes: &Outcomes, each: &mut impl FnMut(Fate)) {
     let mut failures = outcomes.failures.iter().map(|(_, failure)| failure);
     let (places, all_losses): (Vec<usize>, Vec<Loss>) = outcomes.losses.iter().cloned().unzip();
     let mut told = 0;

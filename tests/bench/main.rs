@@ -4,6 +4,7 @@ mod declarative;
 mod languages;
 mod nested;
 mod players;
+mod python;
 mod sandbox;
 mod stores;
 
@@ -24,6 +25,8 @@ fn main() -> Result<()> {
         ("rename", declarative::lines),
         ("files", declarative::files),
         ("languages", languages::run),
+        ("python", python::calls),
+        ("spark", python::spark),
         ("memory", stores::memory),
         ("rollback", stores::rollback),
     ];

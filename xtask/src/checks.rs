@@ -5,7 +5,7 @@ use std::{env, panic, thread};
 use anyhow::Result;
 
 use crate::toolchain::{self, TARGET, Tool, root, with_tools};
-use crate::{cargo, packaging, plugins, run, sdk_lints};
+use crate::{cargo, packaging, plugins, python, run, sdk_lints};
 
 const PLUGINS: &str = "--manifest-path plugins/Cargo.toml";
 const PLUGINS_TARGET_DIR: &str = "--target-dir target/wasm";
@@ -24,12 +24,17 @@ const JQ: Tool = Tool {
 pub fn test(arguments: &[String]) -> Result<()> {
     together(
         || run(&mut cargo("test --locked --no-run")),
-        || test_plugins(arguments),
+        || {
+            if arguments.is_empty() {
+                python::create_environment()?;
+            }
+            test_plugins(arguments)
+        },
     )?;
     together(
         || test_host(arguments),
         || match arguments {
-            [] => packaging::check(),
+            [] => packaging::check().and_then(|()| python::test(&[])),
             _ => Ok(()),
         },
     )
@@ -78,7 +83,16 @@ pub fn faults() -> Result<()> {
 
 pub fn bench(parts: &[String]) -> Result<()> {
     plugins::build()?;
-    run(with_tools(&mut cargo("bench --locked --bench bench --"), &[JQ])?.args(parts))
+    let mut tools = vec![JQ];
+    if parts.is_empty() || parts.iter().any(|part| part == "python" || part == "spark") {
+        python::install("release")?;
+        tools.push(python::JAVA);
+    }
+    run(
+        with_tools(&mut cargo("bench --locked --bench bench --"), &tools)?
+            .env("UPCASTER_PYTHON", python::interpreter())
+            .args(parts),
+    )
 }
 
 pub fn lint() -> Result<()> {

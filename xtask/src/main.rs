@@ -4,9 +4,11 @@ mod checks;
 mod demo;
 mod packaging;
 mod plugins;
+mod python;
 mod sdk_lints;
 mod toolchain;
 
+use std::ffi::OsStr;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,7 +17,8 @@ use crate::toolchain::root;
 
 const USAGE: &str = "usage: cargo xtask TASK
   demo             migrate a generated save file through the player plugin
-  test [ARGS]      run every test; ARGS go to `cargo test`
+  test [ARGS]      run every test; with ARGS, only Rust's, and they go to `cargo test`
+  python [ARGS]    build the Python wheel and test it; ARGS go to pytest
   lint             check formatting, lints and types in every language
   faults           inject every fault, not a sample
   packaging        install the command from git and from its package, and use it
@@ -30,6 +33,7 @@ fn main() -> Result<()> {
     {
         Some(("demo", [])) => demo::run(),
         Some(("test", rest)) => checks::test(rest),
+        Some(("python", rest)) => plugins::build().and_then(|()| python::test(rest)),
         Some(("lint", [])) => checks::lint(),
         Some(("faults", [])) => checks::faults(),
         Some(("packaging", [])) => plugins::build().and_then(|()| packaging::check()),
@@ -41,8 +45,14 @@ fn main() -> Result<()> {
 
 /// cargo at the root of the repository, with these arguments split at spaces.
 fn cargo(arguments: &str) -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    let mut cargo = builder(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(root()).args(arguments.split_whitespace());
+    cargo
+}
+
+/// cargo, or a program that runs it.
+fn builder(program: impl AsRef<OsStr>) -> Command {
+    let mut cargo = Command::new(program);
     // These describe xtask. ring's build script watches them, so all that uses it would be
     // compiled again after each cargo command of one's own.
     for (name, _) in std::env::vars_os() {

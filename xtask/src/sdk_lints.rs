@@ -1,4 +1,4 @@
-//! Formatters, linters and type checkers for the SDKs that are not Rust.
+//! Formatters, linters and type checkers for all that is not Rust: the SDKs, and the Python package.
 
 use std::process::Command;
 
@@ -22,6 +22,8 @@ const PACKAGES: [&str; 8] = [
 const PYPROJECT: &str = "plugins/sdk/python/pyproject.toml";
 const PYTHON: &str = "plugins/sdk/python host/kits/python tests/conformance/python";
 const PYTHON_SOURCE: &str = "plugins/sdk/python/upcaster_sdk host/kits/python/plugin.py";
+const PACKAGE_PYPROJECT: &str = "host/python/pyproject.toml";
+const PACKAGE: &str = "host/python tests/bench";
 const GO: &str = "plugins/sdk/go host/kits/go tests/conformance/go";
 const C: &str = "host/kits/c/plugin.c tests/conformance/c/plugin.c";
 const MORE_C: &str =
@@ -41,6 +43,11 @@ pub fn check() -> Result<()> {
         &format!("ruff format --no-cache --check --config {PYPROJECT} {PYTHON}"),
         &format!("ruff check --no-cache --config {PYPROJECT} {PYTHON}"),
         &format!("mypy --cache-dir target/mypy --config-file {PYPROJECT} {PYTHON_SOURCE}"),
+        &format!("ruff format --no-cache --check --config {PACKAGE_PYPROJECT} {PACKAGE}"),
+        &format!("ruff check --no-cache --config {PACKAGE_PYPROJECT} {PACKAGE}"),
+        &format!(
+            "mypy --cache-dir target/mypy --config-file {PACKAGE_PYPROJECT} host/python/upcaster"
+        ),
         "biome ci --error-on-warnings .",
         "tsc -p plugins/sdk/js",
         &format!("clang-format --dry-run -Werror {C} {MORE_C}"),

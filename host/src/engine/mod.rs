@@ -228,7 +228,7 @@ impl Engine {
             }
             if let Some(from) = &from {
                 if !work.task.keyed {
-                    let cause = "the step needs the record's key; give it to `upcast_each`";
+                    let cause = "the step needs the record's key; give one with the record";
                     work.fail(place, Some(step), Fault::new(FailureKind::Error, cause));
                     continue;
                 }

@@ -20,7 +20,7 @@ use crate::text::{hex, side_by_side};
 use crate::version::Version;
 
 /// Each time-out costs the whole limit, so this many end the run.
-const MOST_TIMEOUTS: u32 = 10;
+pub const MOST_TIMEOUTS: u32 = 10;
 
 /// How many different losses are counted. The report file has the rest.
 const MOST_LOSS_KINDS: usize = 1000;

@@ -12,7 +12,7 @@ mod wasi;
 
 use std::hash::{Hash, Hasher};
 use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
@@ -63,8 +63,11 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new(settings: Settings) -> Result<Arc<Self>, String> {
+        // The compiler's threads are shared by a process, and a forked one would wait for them for ever.
+        static HAS_THE_THREADS: LazyLock<u32> = LazyLock::new(std::process::id);
         let mut config = Config::new();
         config
+            .parallel_compilation(*HAS_THE_THREADS == std::process::id())
             .epoch_interruption(true)
             .cranelift_nan_canonicalization(true)
             .relaxed_simd_deterministic(true)
