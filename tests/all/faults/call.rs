@@ -18,6 +18,8 @@ pub enum Effect {
         size: u64,
         offset: Option<u64>,
     },
+    /// Sets a file's length, in one step.
+    Resize,
     /// Changes a file in any other way.
     Alter,
     Rename,
@@ -120,7 +122,8 @@ impl<'a> Decoder<'a> {
             libc::SYS_pwrite64 => ("write", write(Some(arguments[3])), Descriptor(0)),
             libc::SYS_writev | libc::SYS_sendfile => ("write", Alter, Descriptor(0)),
             libc::SYS_copy_file_range => ("copy", Alter, Descriptor(2)),
-            libc::SYS_ftruncate | libc::SYS_fallocate => ("resize", Alter, Descriptor(0)),
+            libc::SYS_ftruncate => ("resize", Resize, Descriptor(0)),
+            libc::SYS_fallocate => ("allocate", Alter, Descriptor(0)),
             libc::SYS_fchmod => ("chmod", Alter, Descriptor(0)),
             libc::SYS_fchown => ("chown", Alter, Descriptor(0)),
             libc::SYS_fsetxattr | libc::SYS_fremovexattr => ("setxattr", Alter, Descriptor(0)),

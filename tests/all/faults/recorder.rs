@@ -20,7 +20,8 @@ pub struct Recorder {
     tree: Tree,
     /// By inode. Each is held open, so that its number is not given to another file.
     nodes: HashMap<u64, (Node, File)>,
-    behind: bool,
+    /// The last call, if it may have changed what the model has yet to see.
+    behind: Option<Effect>,
 }
 
 impl Recorder {
@@ -48,7 +49,7 @@ impl Recorder {
             recording,
             tree,
             nodes: HashMap::new(),
-            behind: false,
+            behind: None,
         };
         recorder.hold(ROOT, Path::new(""));
         for (path, node) in paths {
@@ -59,10 +60,11 @@ impl Recorder {
 
     /// For each call that is about to be carried out.
     pub fn note(&mut self, call: &Call) {
-        if self.behind || call.effect.is_sync() {
+        if self.behind.is_some() || call.effect.is_sync() {
             self.catch_up();
         }
-        self.behind = call.effect != Effect::Look && !call.effect.is_sync();
+        self.behind =
+            Some(call.effect).filter(|effect| *effect != Effect::Look && !effect.is_sync());
         if call.effect.is_sync() {
             let inode = fs::metadata(self.root.join(&call.path)).unwrap().ino();
             let node = (call.effect == Effect::Sync).then(|| self.nodes[&inode].0);
@@ -140,7 +142,7 @@ impl Recorder {
             }
         }
         // So that even an append within one sector can be torn.
-        if new.len() > old.len() + 1 {
+        if new.len() > old.len() + 1 && self.behind != Some(Effect::Resize) {
             self.add(Event::Length(file, old.len().midpoint(new.len())));
         }
         if new.len() != old.len() {
