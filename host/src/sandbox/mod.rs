@@ -16,7 +16,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
-use wasmtime::{Config, Engine};
+use wasmtime::{Config, Engine, ProfilingStrategy};
 
 pub use self::cache::Cache;
 pub use self::call::{Calls, Fault, Outcome, Reply, Stop, append};
@@ -75,6 +75,9 @@ impl Sandbox {
             // The rewriter hints that cards are dirty already, which moves marking out of line.
             .wasm_branch_hinting(true)
             .wasm_backtrace_max_frames(None);
+        if std::env::var_os("UPCASTER_PERF_MAP").is_some() {
+            config.profiler(ProfilingStrategy::PerfMap);
+        }
         let engine = Engine::new(&config).map_err(|error| format!("{error:#}"))?;
         Ok(Arc::new(Self {
             clock: Clock::start(engine.clone()).map_err(|error| error.to_string())?,

@@ -22,6 +22,7 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     /// Validates `source`, and splits its top level in the same pass.
+    #[inline(always)]
     pub fn parse(source: &'a [u8]) -> Result<Self, Error> {
         let start = scan::start(source);
         let root = match scan::byte(source, start) {
@@ -37,15 +38,15 @@ impl<'a> Document<'a> {
         })
     }
 
+    #[inline(always)]
     fn open_root(source: &'a [u8], start: usize) -> Result<Value<'a>, Error> {
-        let text = Text {
-            buffer: Buffer::Source(source),
-            span: start..source.len(),
-        };
-        let (container, end) = Container::open(&text)?;
-        scan::finish(source, end)?;
+        let container = Container::open(source, start..source.len())?;
+        scan::finish(source, container.end())?;
         Ok(Value {
-            text: text.with_span(start..end),
+            text: Text {
+                buffer: Buffer::Source(source),
+                span: start..container.end(),
+            },
             opened: container.into(),
         })
     }
@@ -65,18 +66,21 @@ impl<'a> Document<'a> {
     }
 
     /// Appends the text to `out`. After an error `out` is as it was.
+    #[inline(always)]
     pub fn write(&self, out: &mut Vec<u8>) -> Result<(), Error> {
         let len = out.len();
-        out.extend_from_slice(&self.source[..self.span.start]);
-        self.write_root(out).inspect_err(|_| out.truncate(len))?;
-        out.extend_from_slice(&self.source[self.span.end..]);
+        print::put_gap(&self.source[..self.span.start], out);
+        let written = match self.indent {
+            None => print::print(&self.root, out),
+            Some(unit) => self.write_indented(unit, out),
+        };
+        written.inspect_err(|_| out.truncate(len))?;
+        print::put_gap(&self.source[self.span.end..], out);
         Ok(())
     }
 
-    fn write_root(&self, out: &mut Vec<u8>) -> Result<(), Error> {
-        let Some(unit) = self.indent else {
-            return print::print(&self.root, out);
-        };
+    #[inline(never)]
+    fn write_indented(&self, unit: &str, out: &mut Vec<u8>) -> Result<(), Error> {
         let line_break: &[u8] = match memchr::memchr(b'\n', self.source) {
             Some(feed) if self.source[..feed].ends_with(b"\r") => b"\r\n",
             _ => b"\n",
@@ -86,6 +90,7 @@ impl<'a> Document<'a> {
     }
 
     /// The text, with any edits.
+    #[inline(always)]
     pub fn to_vec(&self) -> Result<Vec<u8>, Error> {
         let mut text = Vec::with_capacity(self.source.len() + self.source.len() / 8 + 64);
         self.write(&mut text)?;
@@ -93,6 +98,7 @@ impl<'a> Document<'a> {
     }
 
     /// The text if it differs from what was parsed.
+    #[inline(always)]
     pub fn changes(&self) -> Result<Option<Vec<u8>>, Error> {
         if !self.touched {
             return Ok(None);

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use super::container::{Container, Entries, Entry};
 use super::error::Error;
 use super::items::Items;
-use super::members::{Member, Members, Name};
+use super::members::{Member, Members};
 use super::path::{Key, Path};
 use super::scan::{self, MAX_DEPTH};
-use super::value::{IntoValue, Kind, Value};
+use super::value::{IntoValue, Kind, Text, Value};
 
 /// The first keys of another path.
 struct Prefix<'p>(&'p dyn Path, usize);
@@ -30,56 +30,49 @@ fn split_last(path: &dyn Path) -> Result<(Prefix<'_>, Key<'_>), Error> {
     }
 }
 
-fn new_member<'a>(name: &str, value: Value<'a>) -> Member<'a> {
-    Member {
-        name: Name::Given(name.into()),
-        colon: 0..0,
-        entry: Entry::new(value),
-    }
-}
-
 impl<'a> Value<'a> {
-    /// The container, marked as edited, and the text that its names point into.
-    fn open_mut(&mut self) -> Result<Option<(&mut Container<'a>, &[u8])>, Error> {
+    /// The container, marked as edited, and the text that it points into.
+    #[inline(always)]
+    fn open_mut(&mut self) -> Result<Option<(&mut Container<'a>, &Text<'a>)>, Error> {
         self.container()?;
-        let text = self.text.buffer();
         Ok(self.opened.get_mut().map(|container| {
             container.edited = true;
-            (&mut **container, text)
+            (&mut **container, &self.text)
         }))
     }
 
-    fn entries_mut(&mut self, kind: Kind) -> Result<(&mut Entries<'a>, &[u8]), Error> {
-        if self.kind() != kind {
-            return Err(self.is_not(kind));
+    #[inline(always)]
+    fn object_mut(&mut self) -> Result<(&mut Members<'a>, &Text<'a>), Error> {
+        if !self.is_object() {
+            return Err(self.is_not(Kind::Object));
         }
-        let (container, text) = self.open_mut()?.expect("arrays and objects open");
-        Ok((&mut container.entries, text))
-    }
-
-    fn object_mut(&mut self) -> Result<(&mut Members<'a>, &[u8]), Error> {
-        match self.entries_mut(Kind::Object)? {
-            (Entries::Members(members), text) => Ok((members, text)),
-            (Entries::Items(_), _) => unreachable!("an object holds members"),
+        match self.open_mut()?.map(|(c, text)| (&mut c.entries, text)) {
+            Some((Entries::Members(members), text)) => Ok((members, text)),
+            _ => unreachable!("an object holds members"),
         }
     }
 
-    fn array_mut(&mut self) -> Result<&mut Items<'a>, Error> {
-        match self.entries_mut(Kind::Array)? {
-            (Entries::Items(items), _) => Ok(items),
-            (Entries::Members(_), _) => unreachable!("an array holds items"),
+    fn array_mut(&mut self) -> Result<(&mut Items<'a>, &Text<'a>), Error> {
+        if self.kind() != Kind::Array {
+            return Err(self.is_not(Kind::Array));
+        }
+        match self.open_mut()?.map(|(c, text)| (&mut c.entries, text)) {
+            Some((Entries::Items(items), text)) => Ok((items, text)),
+            _ => unreachable!("an array holds items"),
         }
     }
 
     /// Follows `path` as far as it exists, and also returns how many keys that was.
-    fn nearest_mut(&mut self, path: &dyn Path) -> Result<(&mut Self, usize), Error> {
+    #[inline(always)]
+    fn nearest_mut(&mut self, path: &impl Path) -> Result<(&mut Self, usize), Error> {
         let mut value = self;
         for level in 0..path.depth() {
             let position = value.position(path.key(level));
             let Some(position) = position.map_err(|error| error.under_path(path, level))? else {
                 return Ok((value, level));
             };
-            let child = value.open_mut()?.and_then(|(c, _)| c.get_mut(position));
+            let child = (value.open_mut()?)
+                .and_then(|(container, text)| Some(container.get_mut(position)?.value_mut(text)));
             value = child.expect("a position holds a value");
         }
         Ok((value, path.depth()))
@@ -104,14 +97,13 @@ impl<'a> Value<'a> {
         &mut self,
     ) -> Result<impl Iterator<Item = (Cow<'_, str>, &mut Self)>, Error> {
         let (members, text) = self.object_mut()?;
-        Ok(members
-            .iter_mut()
-            .map(move |Member { name, entry, .. }| (name.to_str(text), &mut entry.value)))
+        Ok(members.iter_mut().map(|member| member.split_mut(text)))
     }
 
     /// The items of an array for editing, in order.
     pub fn items_mut(&mut self) -> Result<impl Iterator<Item = &mut Self>, Error> {
-        Ok(self.array_mut()?.iter_mut().map(|entry| &mut entry.value))
+        let (items, text) = self.array_mut()?;
+        Ok(items.iter_mut().map(|entry| entry.value_mut(text)))
     }
 
     /// Replaces this value.
@@ -132,19 +124,21 @@ impl<'a> Value<'a> {
     }
 
     /// Checks that this value, found at `depth` of `path`, can take the rest as new members.
-    fn check_add(&self, path: &dyn Path, depth: usize) -> Result<(), Error> {
+    #[inline(always)]
+    fn check_add(&self, path: &impl Path, depth: usize) -> Result<(), Error> {
         if path.depth() > MAX_DEPTH {
             return Err(scan::too_deep());
         }
         let is_name = |level| matches!(path.key(level), Key::Name(_));
-        if self.kind() == Kind::Object && (depth..path.depth()).all(is_name) {
+        if self.is_object() && (depth..path.depth()).all(is_name) {
             Ok(())
         } else {
             Err(self.lacks(path, depth))
         }
     }
 
-    fn add(&mut self, path: &dyn Path, depth: usize, mut value: Self) -> Result<(), Error> {
+    #[inline(always)]
+    fn add(&mut self, path: &impl Path, depth: usize, mut value: Self) -> Result<(), Error> {
         self.check_add(path, depth)?;
         for level in (depth + 1..path.depth()).rev() {
             let mut parent = Self::object();
@@ -156,7 +150,7 @@ impl<'a> Value<'a> {
 
     fn push_member(&mut self, key: Key<'_>, value: Self) -> Result<(), Error> {
         if let (Key::Name(name), (members, text)) = (key, self.object_mut()?) {
-            members.push(text, new_member(name, value));
+            members.push(text.buffer(), Member::new(name, value));
         }
         Ok(())
     }
@@ -164,13 +158,13 @@ impl<'a> Value<'a> {
     /// Adds an item to the end of this array.
     pub fn push(&mut self, value: impl IntoValue<'a>) -> Result<(), Error> {
         let entry = Entry::new(value.into_value()?);
-        let items = self.array_mut()?;
+        let (items, _) = self.array_mut()?;
         items.insert(items.len(), entry);
         Ok(())
     }
 
     /// Checks that `insert` would succeed, and returns the index if it is into an array.
-    fn check_insert(&self, path: &dyn Path) -> Result<Option<usize>, Error> {
+    fn check_insert(&self, path: &impl Path) -> Result<Option<usize>, Error> {
         let (parent_path, key) = split_last(path)?;
         let (nearest, depth) = self.nearest(&parent_path)?;
         if depth == parent_path.depth() {
@@ -202,7 +196,7 @@ impl<'a> Value<'a> {
         };
         let entry = Entry::new(value.into_value()?);
         let parent = self.at_mut(split_last(&path)?.0)?;
-        parent.array_mut()?.insert(index, entry);
+        parent.array_mut()?.0.insert(index, entry);
         Ok(())
     }
 
@@ -231,7 +225,7 @@ impl<'a> Value<'a> {
     ) -> Result<(), Error> {
         let (parent, slot) = self.sibling_of(&path, name)?;
         let (members, text) = parent.object_mut()?;
-        members.insert_after(text, slot, new_member(name, value.into_value()?));
+        members.insert_after(text.buffer(), slot, Member::new(name, value.into_value()?));
         Ok(())
     }
 
@@ -244,7 +238,7 @@ impl<'a> Value<'a> {
     ) -> Result<(), Error> {
         let (parent, slot) = self.sibling_of(&path, name)?;
         let (members, text) = parent.object_mut()?;
-        members.insert_before(text, slot, new_member(name, value.into_value()?));
+        members.insert_before(text.buffer(), slot, Member::new(name, value.into_value()?));
         Ok(())
     }
 
@@ -255,7 +249,7 @@ impl<'a> Value<'a> {
         if present && split_last(&path)?.1 != Key::Name(name) {
             let (parent, slot) = self.sibling_of(&path, name)?;
             let (members, text) = parent.object_mut()?;
-            members.rename(text, slot, name);
+            members.rename(text.buffer(), slot, name);
         }
         Ok(present)
     }
@@ -272,10 +266,10 @@ impl<'a> Value<'a> {
             return Ok(None);
         };
         let entry = match &mut container.entries {
-            Entries::Members(members) => members.remove(text, position).map(|m| m.entry),
+            Entries::Members(members) => members.remove(text.buffer(), position).map(|m| m.entry),
             Entries::Items(items) => items.remove(position),
         };
-        Ok(entry.map(|entry| entry.value))
+        Ok(entry.map(|entry| entry.into_value(text)))
     }
 
     /// Removes the value at `from` and then [`insert`](Self::insert)s it at `to`, with its bytes.

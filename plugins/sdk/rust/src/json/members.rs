@@ -8,62 +8,151 @@ use std::{iter, mem};
 
 use super::container::Entry;
 use super::error::Error;
-use super::escape;
+use super::value::{Text, Value};
+use super::{escape, scan};
 
 /// An object is indexed once it has more members than this and has been searched as often.
 const WORTH_INDEXING: usize = 32;
 
 const NO_SLOT: usize = usize::MAX;
 
-#[derive(Clone)]
-pub(super) enum Name {
-    /// Between the quotes in the object's text.
-    Kept {
-        inside: Range<usize>,
-        escaped: bool,
-    },
-    Given(Box<str>),
-}
-
-impl Name {
-    pub fn to_str<'n>(&'n self, text: &'n [u8]) -> Cow<'n, str> {
-        match self {
-            Name::Kept { inside, escaped } => escape::to_lossy(&text[inside.clone()], *escaped),
-            Name::Given(name) => Cow::Borrowed(name),
-        }
-    }
-
-    fn to_key(&self, text: &[u8]) -> Vec<u8> {
-        match self {
-            Name::Kept { inside, .. } => escape::to_bytes(&text[inside.clone()]),
-            Name::Given(name) => name.as_bytes().to_vec(),
-        }
-    }
-
-    #[inline]
-    fn is(&self, text: &[u8], wanted: &str) -> bool {
-        match self {
-            Name::Kept { inside, escaped } => {
-                escape::means(&text[inside.clone()], *escaped, wanted)
-            }
-            Name::Given(name) => **name == *wanted,
-        }
-    }
-}
-
+/// Methods take the object's `text`.
 #[derive(Clone)]
 pub(super) struct Member<'a> {
-    pub name: Name,
-    /// From the name's closing quote to the value in the object's text; empty for a new member.
-    pub colon: Range<usize>,
     pub entry: Entry<'a>,
+    /// After the closing quote of its name in the text, or 0 if it is new.
+    name_end: usize,
+    name_is_escaped: bool,
+    /// Takes the place of the name in the text.
+    pub given_name: Option<Box<str>>,
+}
+
+impl<'a> Member<'a> {
+    #[inline(always)]
+    pub fn parsed(name: &scan::Name, entry: Entry<'a>) -> Self {
+        Self {
+            entry,
+            name_end: name.end,
+            name_is_escaped: name.escaped,
+            given_name: None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn new(name: &str, value: Value<'a>) -> Self {
+        Self {
+            entry: Entry::new(value),
+            name_end: 0,
+            name_is_escaped: false,
+            given_name: Some(name.into()),
+        }
+    }
+
+    pub fn quoted_name(&self) -> Range<usize> {
+        self.entry.separator.end..self.name_end
+    }
+
+    /// From the name to the value.
+    pub fn colon(&self) -> Range<usize> {
+        self.name_end..self.entry.span.start
+    }
+
+    /// The name, and whether it holds escapes.
+    #[inline(always)]
+    fn raw_name<'n>(&'n self, text: &'n [u8]) -> (&'n [u8], bool) {
+        match &self.given_name {
+            Some(name) => (name.as_bytes(), false),
+            None => (
+                &text[self.entry.separator.end + 1..self.name_end - 1],
+                self.name_is_escaped,
+            ),
+        }
+    }
+
+    pub fn name<'n>(&'n self, text: &'n [u8]) -> Cow<'n, str> {
+        let (name, escaped) = self.raw_name(text);
+        escape::to_lossy(name, escaped)
+    }
+
+    /// The name, with the value for editing.
+    pub fn split_mut<'n>(&'n mut self, text: &'n Text<'a>) -> (Cow<'n, str>, &'n mut Value<'a>) {
+        let name = match &self.given_name {
+            Some(name) => Cow::Borrowed(&**name),
+            None => {
+                let inside = self.entry.separator.end + 1..self.name_end - 1;
+                escape::to_lossy(&text.buffer()[inside], self.name_is_escaped)
+            }
+        };
+        (name, self.entry.value_mut(text))
+    }
+
+    fn key(&self, text: &[u8]) -> Vec<u8> {
+        match self.raw_name(text) {
+            (name, true) => escape::to_bytes(name),
+            (name, false) => name.to_vec(),
+        }
+    }
+
+    #[inline(always)]
+    fn fingerprint(&self, text: &[u8]) -> u32 {
+        match self.raw_name(text) {
+            (name, true) => escaped_fingerprint(name),
+            (name, false) => fingerprint(name),
+        }
+    }
+}
+
+/// A number below 64 that tells most names apart at a glance.
+#[inline(always)]
+fn fingerprint(name: &[u8]) -> u32 {
+    u32::from(scan::byte(name, 0)).wrapping_add((name.len() as u32).wrapping_mul(9)) % u64::BITS
+}
+
+#[cold]
+#[inline(never)]
+fn escaped_fingerprint(name: &[u8]) -> u32 {
+    fingerprint(&escape::to_bytes(name))
+}
+
+/// The fingerprints that an object has had, as bits.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    once: u64,
+    twice: u64,
+}
+
+impl Seen {
+    #[inline(always)]
+    fn add(&mut self, fingerprint: u32) {
+        self.twice |= self.once & 1 << fingerprint;
+        self.once |= 1 << fingerprint;
+    }
 }
 
 #[derive(Clone)]
 struct Slot<'a> {
     /// `None` once removed.
     member: Option<Member<'a>>,
+    fingerprint: u32,
     next: usize,
+}
+
+impl Slot<'_> {
+    #[inline(always)]
+    fn is_named(&self, text: &[u8], name: &str) -> bool {
+        self.member.as_ref().is_some_and(|member| {
+            let (own, escaped) = member.raw_name(text);
+            escape::means(own, escaped, name)
+        })
+    }
+}
+
+/// Each name's slot, or `NO_SLOT` for a repeated name.
+type Index = HashMap<Vec<u8>, usize>;
+
+#[inline(never)]
+fn add_to_index(index: &mut Index, key: Vec<u8>, slot: usize) {
+    index.insert(key, slot);
 }
 
 /// A list linked through a vector, starting at slot 0. No edit shifts a slot, so each takes
@@ -73,22 +162,28 @@ pub(super) struct Members<'a> {
     slots: Vec<Slot<'a>>,
     last: usize,
     len: usize,
+    seen: Seen,
     searches: Cell<usize>,
-    /// Each name's slot, or `NO_SLOT` for a repeated name.
-    index: OnceCell<HashMap<Vec<u8>, usize>>,
+    index: OnceCell<Box<Index>>,
 }
 
 impl<'a> Members<'a> {
-    /// Takes members that are in order.
-    #[inline]
+    /// Takes the members of the text from `next`, in order.
+    #[inline(always)]
     pub fn collect(
+        text: &[u8],
+        room: usize,
         mut next: impl FnMut() -> Result<Option<Member<'a>>, Error>,
     ) -> Result<Self, Error> {
-        let mut slots = Vec::new();
+        let (mut slots, mut seen) = (Vec::with_capacity(room), Seen::default());
         while let Some(member) = next()? {
+            let fingerprint = member.fingerprint(text);
+            seen.add(fingerprint);
+            let (member, next) = (Some(member), slots.len() + 1);
             slots.push(Slot {
-                member: Some(member),
-                next: slots.len() + 1,
+                member,
+                fingerprint,
+                next,
             });
         }
         if let Some(last) = slots.last_mut() {
@@ -98,8 +193,14 @@ impl<'a> Members<'a> {
             last: slots.len().saturating_sub(1),
             len: slots.len(),
             slots,
+            seen,
             ..Self::default()
         })
+    }
+
+    /// The member that was last in the text, before any edit.
+    pub fn last_parsed(&self) -> Option<&Member<'a>> {
+        self.slots.last()?.member.as_ref()
     }
 
     pub fn len(&self) -> usize {
@@ -107,49 +208,79 @@ impl<'a> Members<'a> {
     }
 
     /// The slot of the one member with this name.
+    #[inline(always)]
     pub fn find(&self, text: &[u8], name: &str) -> Result<Option<usize>, Error> {
-        if self.slots.len() > WORTH_INDEXING {
+        if self.seen.once >> fingerprint(name.as_bytes()) & 1 == 0 {
+            return Ok(None);
+        }
+        // A number comes back in a register.
+        match self.search(text, name) {
+            NO_SLOT => Err(Error::repeated(name)),
+            slot => Ok((slot < self.slots.len()).then_some(slot)),
+        }
+    }
+
+    /// Returns `NO_SLOT` for a repeated name, and the number of slots for an absent one.
+    #[inline(never)]
+    fn search(&self, text: &[u8], name: &str) -> usize {
+        let absent = self.slots.len();
+        if absent > WORTH_INDEXING {
             if self.searches.get() == WORTH_INDEXING {
-                let index = self.index.get_or_init(|| self.build_index(text));
-                return match index.get(name.as_bytes()) {
-                    Some(&NO_SLOT) => Err(Error::repeated(name)),
-                    slot => Ok(slot.copied()),
-                };
+                return self.look_up(text, name).unwrap_or(absent);
             }
             self.searches.set(self.searches.get() + 1);
         }
-        let mut matches = self.occupied().filter(|(_, m)| m.name.is(text, name));
-        match (matches.next(), matches.next()) {
-            (first, None) => Ok(first.map(|(slot, _)| slot)),
-            _ => Err(Error::repeated(name)),
+        let wanted = fingerprint(name.as_bytes());
+        if self.seen.twice >> wanted & 1 == 1 {
+            return self.search_all(text, name);
+        }
+        let found = (self.slots.iter()).position(|slot| slot.fingerprint == wanted);
+        (found.filter(|&at| self.slots[at].is_named(text, name))).unwrap_or(absent)
+    }
+
+    #[inline(never)]
+    fn search_all(&self, text: &[u8], name: &str) -> usize {
+        let wanted = fingerprint(name.as_bytes());
+        let mut found = (self.slots.iter().enumerate())
+            .filter(|(_, slot)| slot.fingerprint == wanted && slot.is_named(text, name));
+        match (found.next(), found.next()) {
+            (first, None) => first.map_or(self.slots.len(), |(at, _)| at),
+            _ => NO_SLOT,
         }
     }
 
-    fn occupied(&self) -> impl Iterator<Item = (usize, &Member<'a>)> {
-        let slots = self.slots.iter().enumerate();
-        slots.filter_map(|(at, slot)| Some((at, slot.member.as_ref()?)))
+    #[inline(never)]
+    fn look_up(&self, text: &[u8], name: &str) -> Option<usize> {
+        let index = self.index.get_or_init(|| {
+            let mut index = Index::with_capacity(self.len);
+            for (at, slot) in self.slots.iter().enumerate() {
+                if let Some(member) = &slot.member {
+                    (index.entry(member.key(text)))
+                        .and_modify(|repeated| *repeated = NO_SLOT)
+                        .or_insert(at);
+                }
+            }
+            Box::new(index)
+        });
+        index.get(name.as_bytes()).copied()
     }
 
-    fn build_index(&self, text: &[u8]) -> HashMap<Vec<u8>, usize> {
-        let mut index = HashMap::with_capacity(self.len);
-        for (slot, member) in self.occupied() {
-            index
-                .entry(member.name.to_key(text))
-                .and_modify(|repeated| *repeated = NO_SLOT)
-                .or_insert(slot);
+    /// Makes a slot's present member one that a search finds.
+    #[inline(always)]
+    fn list(&mut self, text: &[u8], at: usize) {
+        let slot = &mut self.slots[at];
+        if let Some(member) = &slot.member {
+            slot.fingerprint = member.fingerprint(text);
+            self.seen.add(slot.fingerprint);
+            if let Some(index) = self.index.get_mut() {
+                add_to_index(index, member.key(text), at);
+            }
         }
-        index
     }
 
-    fn index_slot(&mut self, text: &[u8], slot: usize) {
+    fn unlist(&mut self, text: &[u8], slot: usize) {
         if let (Some(index), Some(member)) = (self.index.get_mut(), &self.slots[slot].member) {
-            index.insert(member.name.to_key(text), slot);
-        }
-    }
-
-    fn unindex_slot(&mut self, text: &[u8], slot: usize) {
-        if let (Some(index), Some(member)) = (self.index.get_mut(), &self.slots[slot].member) {
-            index.remove(&member.name.to_key(text));
+            index.remove(&member.key(text));
         }
     }
 
@@ -162,10 +293,12 @@ impl<'a> Members<'a> {
     }
 
     /// Adds a member, whose name must be free, at the end. Returns its slot.
+    #[inline(always)]
     pub fn push(&mut self, text: &[u8], member: Member<'a>) -> usize {
         self.insert_after(text, self.last, member)
     }
 
+    #[inline(always)]
     pub fn insert_after(&mut self, text: &[u8], anchor: usize, member: Member<'a>) -> usize {
         let slot = self.slots.len();
         let next = match self.slots.get_mut(anchor) {
@@ -175,10 +308,13 @@ impl<'a> Members<'a> {
         if next == NO_SLOT {
             self.last = slot;
         }
-        let member = Some(member);
-        self.slots.push(Slot { member, next });
+        self.slots.push(Slot {
+            member: Some(member),
+            fingerprint: 0,
+            next,
+        });
         self.len += 1;
-        self.index_slot(text, slot);
+        self.list(text, slot);
         slot
     }
 
@@ -186,28 +322,37 @@ impl<'a> Members<'a> {
     pub fn insert_before(&mut self, text: &[u8], anchor: usize, member: Member<'a>) {
         if let Some(displaced) = self.slots[anchor].member.replace(member) {
             self.insert_after(text, anchor, displaced);
-            self.index_slot(text, anchor);
+            self.list(text, anchor);
         }
     }
 
     pub fn rename(&mut self, text: &[u8], slot: usize, name: &str) {
-        self.unindex_slot(text, slot);
+        self.unlist(text, slot);
         if let Some(member) = self.get_mut(slot) {
-            member.name = Name::Given(name.into());
+            member.given_name = Some(name.into());
         }
-        self.index_slot(text, slot);
+        self.list(text, slot);
     }
 
     pub fn remove(&mut self, text: &[u8], slot: usize) -> Option<Member<'a>> {
-        self.unindex_slot(text, slot);
+        self.unlist(text, slot);
         let member = self.slots[slot].member.take()?;
         self.len -= 1;
         Some(member)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Member<'a>> {
-        iter::successors(self.slots.first(), |slot| self.slots.get(slot.next))
-            .filter_map(|slot| slot.member.as_ref())
+        let (slots, mut at) = (&self.slots[..], 0);
+        iter::from_fn(
+            #[inline(always)]
+            move || loop {
+                let slot = slots.get(at)?;
+                at = slot.next;
+                if slot.member.is_some() {
+                    return slot.member.as_ref();
+                }
+            },
+        )
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Member<'a>> {

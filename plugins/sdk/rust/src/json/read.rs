@@ -127,6 +127,16 @@ impl<'de, O: Observer> Reader<'de, '_, O> {
         }
     }
 
+    #[inline(always)]
+    fn double(&mut self) -> Result<f64, Error> {
+        // The sign of `-0` would be lost in an integer.
+        let sign = if self.peek() == b'-' { -1.0 } else { 1.0 };
+        match self.small_integer() {
+            Some(integer) => Ok((integer as f64).copysign(sign)),
+            None => float(self.number_text()?),
+        }
+    }
+
     fn number<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
         let text = self.number_text()?;
         if let Ok(integer) = text.parse() {
@@ -197,7 +207,7 @@ impl<'de, O: Observer> de::Deserializer<'de> for &mut Reader<'de, '_, O> {
     expecting! {
         deserialize_bool(): b't' => |r, v| r.literal("true").and_then(|()| v.visit_bool(true));
         deserialize_f32(): b'-' | b'0'..=b'9' => |r, v| v.visit_f32(float(r.number_text()?)?);
-        deserialize_f64(): b'-' | b'0'..=b'9' => |r, v| v.visit_f64(float(r.number_text()?)?);
+        deserialize_f64(): b'-' | b'0'..=b'9' => |r, v| v.visit_f64(r.double()?);
         deserialize_i128(): b'-' | b'0'..=b'9' => |r, v| {
             v.visit_i128(r.number_text()?.parse().map_err(|_| Error::new("expected i128"))?)
         };

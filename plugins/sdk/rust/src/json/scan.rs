@@ -43,16 +43,27 @@ pub(crate) fn byte(text: &[u8], at: usize) -> u8 {
 
 /// The next byte that is not whitespace, and its offset.
 #[inline(always)]
-pub(super) fn token(text: &[u8], mut at: usize) -> (u8, usize) {
-    let mut next = byte(text, at);
-    // In a sandbox, each turn of a loop looks at the clock. Most tokens need not enter this one.
-    if next <= b' ' {
-        while matches!(next, b' ' | b'\n' | b'\r' | b'\t') {
-            at += 1;
-            next = byte(text, at);
+pub(super) fn token(text: &[u8], at: usize) -> (u8, usize) {
+    match byte(text, at) {
+        next @ b'!'.. => (next, at),
+        _ => {
+            let at = blanks(text, at);
+            (byte(text, at), at)
         }
     }
-    (next, at)
+}
+
+/// Loops are kept in functions of their own. In a sandbox each turn of one looks at the clock,
+/// which would cost every caller its registers.
+#[inline(never)]
+fn blanks(text: &[u8], mut at: usize) -> usize {
+    while matches!(byte(text, at), b' ' | b'\n' | b'\r' | b'\t') {
+        at += 1;
+        if let Some(word) = text.get(at..at + 8).and_then(<[u8]>::first_chunk) {
+            at += words::leading_spaces(u64::from_le_bytes(*word));
+        }
+    }
+    at
 }
 
 /// Where a whole text's value starts.
@@ -82,18 +93,15 @@ pub(super) fn whole(text: &[u8]) -> Result<Range<usize>, Error> {
 /// that is not ASCII.
 #[inline(always)]
 pub(super) fn plain_run<const ASCII: bool>(text: &[u8], mut at: usize) -> usize {
-    #[cfg(target_feature = "simd128")]
     while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk) {
         match words::first_special_of_16::<ASCII>(chunk) {
             16 => at += 16,
             index => return at + index,
         }
     }
-    while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk) {
-        match words::first_special::<ASCII>(u64::from_le_bytes(*chunk)) {
-            8 => at += 8,
-            index => return at + index,
-        }
+    // The last block overlaps what has been passed already.
+    if let (Some(last), Some(passed)) = (text.last_chunk(), (at + 16).checked_sub(text.len())) {
+        return at + words::next_special_of_16::<ASCII>(last, passed.min(16)) - passed.min(16);
     }
     while is_plain(byte(text, at)) && (!ASCII || byte(text, at).is_ascii()) {
         at += 1;
@@ -110,19 +118,35 @@ pub(super) fn is_plain(byte: u8) -> bool {
 /// Scans the string whose quote is at `at`, and also tells whether it holds an escape.
 #[inline(always)]
 pub(crate) fn string(text: &[u8], at: usize) -> Result<(usize, bool), Error> {
-    #[cfg(not(target_feature = "simd128"))]
-    let at = plain_run::<true>(text, at + 1);
-    // Most strings are short, and a loop here would cost every caller its registers.
-    #[cfg(target_feature = "simd128")]
-    let at = match text.get(at + 1..).and_then(<[u8]>::first_chunk) {
-        Some(chunk) => at + 1 + words::first_special_of_16::<true>(chunk),
-        None => at + 1,
+    let at = match window(text, at).and_then(short_string) {
+        Some(size) => return Ok((at + size, false)),
+        None => ascii_run(text, at + 1),
     };
-    if byte(text, at) == b'"' {
-        Ok((at + 1, false))
-    } else {
-        rest_of_string(text, at)
+    match byte(text, at) {
+        b'"' => Ok((at + 1, false)),
+        _ => rest_of_string(text, at),
     }
+}
+
+/// A string of up to 16 bytes with its quotes, and the two bytes after it.
+type Window = [u8; 20];
+
+/// The bytes from `at` on, for a token that can then be read with no check of bounds.
+#[inline]
+fn window(text: &[u8], at: usize) -> Option<&Window> {
+    text.get(at..at + size_of::<Window>())?.first_chunk()
+}
+
+/// The size of a string, quotes and all, if it is plain ASCII and fits the window.
+#[inline(always)]
+fn short_string(window: &Window) -> Option<usize> {
+    let length = words::first_special_of_16::<true>(window[1..].first_chunk()?).min(16);
+    (window[1 + length] == b'"').then_some(length + 2)
+}
+
+#[inline(never)]
+fn ascii_run(text: &[u8], at: usize) -> usize {
+    plain_run::<true>(text, at)
 }
 
 #[inline(never)]
@@ -161,11 +185,19 @@ fn escape(text: &[u8], at: usize) -> Result<usize, Error> {
 }
 
 #[inline(always)]
-fn digits(text: &[u8], mut at: usize) -> Result<usize, Error> {
+fn digits(text: &[u8], at: usize) -> Result<usize, Error> {
+    let word = text.get(at..at + 8).and_then(<[u8]>::first_chunk);
+    match word.map(|word| words::leading_digits(u64::from_le_bytes(*word))) {
+        Some(count @ 1..8) => Ok(at + count as usize),
+        _ => any_digits(text, at),
+    }
+}
+
+#[inline(never)]
+fn any_digits(text: &[u8], mut at: usize) -> Result<usize, Error> {
     if !byte(text, at).is_ascii_digit() {
         return Err(expected("a digit", text, at));
     }
-    at += 1;
     while byte(text, at).is_ascii_digit() {
         at += 1;
     }
@@ -210,6 +242,26 @@ pub(super) struct Name {
 
 #[inline(always)]
 pub(super) fn name(text: &[u8], at: usize) -> Result<Name, Error> {
+    if let Some(window @ [b'"', ..]) = window(text, at)
+        && let Some(size) = short_string(window)
+        && window[size] == b':'
+    {
+        let (end, escaped) = (at + size, false);
+        let value = match window[size + 1] {
+            b'!'.. => end + 1,
+            _ => blanks(text, end + 1),
+        };
+        return Ok(Name {
+            end,
+            escaped,
+            value,
+        });
+    }
+    any_name(text, at)
+}
+
+#[inline(never)]
+fn any_name(text: &[u8], at: usize) -> Result<Name, Error> {
     if byte(text, at) != b'"' {
         return Err(expected("a name in double quotes", text, at));
     }
@@ -247,6 +299,9 @@ pub(super) fn first(text: &[u8], at: usize, close: u8, depth: usize) -> Result<N
 /// Goes on from the end of an entry.
 #[inline(always)]
 pub(super) fn next(text: &[u8], at: usize, close: u8) -> Result<Next, Error> {
+    if let Some([b',', b'!'..=0xFF]) = text.get(at..at + 2) {
+        return Ok(Next::Entry(at + 1));
+    }
     match token(text, at) {
         (b',', at) => Ok(Next::Entry(token(text, at + 1).1)),
         (next, at) if next == close => Ok(Next::End(at + 1)),
@@ -256,10 +311,25 @@ pub(super) fn next(text: &[u8], at: usize, close: u8) -> Result<Next, Error> {
 }
 
 #[inline(always)]
-fn scalar(text: &[u8], at: usize) -> Result<usize, Error> {
+pub(super) fn is_bracket(byte: u8) -> bool {
+    byte | 0x20 == b'{'
+}
+
+/// Takes the scalar's first byte too. A `match` would become a table of jumps, which is slower.
+#[inline(always)]
+fn scalar(text: &[u8], at: usize, first: u8) -> Result<usize, Error> {
+    if first == b'"' {
+        Ok(string(text, at)?.0)
+    } else if first.wrapping_sub(b'-') <= b'9' - b'-' && first | 1 != b'/' {
+        number(text, at)
+    } else {
+        word(text, at)
+    }
+}
+
+#[inline(never)]
+fn word(text: &[u8], at: usize) -> Result<usize, Error> {
     match byte(text, at) {
-        b'"' => Ok(string(text, at)?.0),
-        b'-' | b'0'..=b'9' => number(text, at),
         b't' => literal(text, at, "true"),
         b'f' => literal(text, at, "false"),
         b'n' => literal(text, at, "null"),
@@ -271,8 +341,8 @@ fn scalar(text: &[u8], at: usize) -> Result<usize, Error> {
 #[inline(always)]
 pub(crate) fn value(text: &[u8], at: usize, depth: usize) -> Result<usize, Error> {
     match byte(text, at) {
-        b'{' | b'[' => container(text, at, depth),
-        _ => scalar(text, at),
+        first if is_bracket(first) => container(text, at, depth),
+        first => scalar(text, at, first),
     }
 }
 
@@ -285,15 +355,13 @@ fn container(text: &[u8], mut at: usize, depth: usize) -> Result<usize, Error> {
     let mut open = 0;
     loop {
         let mut step = match byte(text, at) {
-            b'{' | b'[' if open == 64 => {
-                next(text, container(text, at, depth + open)?, closer(objects))?
-            }
-            bracket @ (b'{' | b'[') => {
+            first if !is_bracket(first) => next(text, scalar(text, at, first)?, closer(objects))?,
+            _ if open == 64 => next(text, container(text, at, depth + open)?, closer(objects))?,
+            bracket => {
                 objects = objects << 1 | u64::from(bracket == b'{');
                 open += 1;
                 first(text, at, closer(objects), depth + open - 1)?
             }
-            _ => next(text, scalar(text, at)?, closer(objects))?,
         };
         at = loop {
             match step {

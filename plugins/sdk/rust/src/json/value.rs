@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::container::{Container, Entries};
 use super::error::Error;
 use super::path::{Key, Path};
-use super::{escape, print, read, scan, write};
+use super::{escape, print, read, scan, words, write};
 
 /// The six kinds of JSON value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +50,8 @@ pub(super) enum Buffer<'a> {
     Source(&'a [u8]),
     /// Text that a step made, which is laid out to suit the place where it ends up.
     Made(Rc<[u8]>),
+    /// Such a text of up to eight bytes, as most numbers are.
+    Short([u8; 8]),
 }
 
 /// A span of valid JSON.
@@ -60,11 +62,12 @@ pub(super) struct Text<'a> {
 }
 
 impl Text<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn buffer(&self) -> &[u8] {
         match &self.buffer {
             Buffer::Source(bytes) => bytes,
             Buffer::Made(bytes) => bytes,
+            Buffer::Short(bytes) => bytes,
         }
     }
 
@@ -79,7 +82,7 @@ impl Text<'_> {
     pub fn blame(&self, error: Error) -> Error {
         error.in_value(match self.buffer {
             Buffer::Source(source) => Some((source, self.span.start)),
-            Buffer::Made(_) => None,
+            Buffer::Made(_) | Buffer::Short(_) => None,
         })
     }
 }
@@ -108,6 +111,7 @@ impl<'a> IntoValue<'a> for Value<'a> {
 }
 
 impl<'a, T: Serialize> IntoValue<'a> for T {
+    #[inline]
     fn into_value(self) -> Result<Value<'a>, Error> {
         let mut text = Vec::with_capacity(32);
         write::to_sink(&self, &mut text)?;
@@ -123,9 +127,13 @@ impl<'a> Value<'a> {
     }
 
     /// Takes valid JSON with no whitespace around it.
+    #[inline(always)]
     pub(crate) fn made(text: &[u8]) -> Self {
         Self::from_text(Text {
-            buffer: Buffer::Made(text.into()),
+            buffer: match text.len() {
+                ..=8 => Buffer::Short(words::load(text).to_le_bytes()),
+                _ => Buffer::Made(text.into()),
+            },
             span: 0..text.len(),
         })
     }
@@ -173,6 +181,22 @@ impl<'a> Value<'a> {
         self.opened.get().map(Box::as_ref).filter(|c| c.edited)
     }
 
+    /// Whether it is no container, and lies in none.
+    #[inline(always)]
+    pub(super) fn is_whole_scalar(&self) -> bool {
+        self.offset() == 0 && !self.is_container()
+    }
+
+    #[inline(always)]
+    fn is_container(&self) -> bool {
+        scan::is_bracket(scan::byte(self.text.buffer(), self.offset()))
+    }
+
+    #[inline(always)]
+    pub(super) fn is_object(&self) -> bool {
+        scan::byte(self.text.buffer(), self.offset()) == b'{'
+    }
+
     /// What kind of value this is.
     pub fn kind(&self) -> Kind {
         match scan::byte(self.text.buffer(), self.offset()) {
@@ -186,13 +210,19 @@ impl<'a> Value<'a> {
     }
 
     /// The value's JSON text, with any edits.
+    #[inline(always)]
     pub fn to_json(&self) -> Result<Cow<'_, [u8]>, Error> {
-        if self.edited().is_none() {
-            return Ok(self.original().into());
+        match self.edited() {
+            None => Ok(self.original().into()),
+            Some(_) => self.printed().map(Cow::Owned),
         }
+    }
+
+    #[inline(never)]
+    fn printed(&self) -> Result<Vec<u8>, Error> {
         let mut text = Vec::with_capacity(self.original().len());
         print::print(self, &mut text)?;
-        Ok(text.into())
+        Ok(text)
     }
 
     /// Converts the value to any type that serde can read. Floats are correctly rounded.
@@ -222,14 +252,24 @@ impl<'a> Value<'a> {
     }
 
     /// Opens an array or object; `None` for other values.
+    #[inline(always)]
     pub(super) fn container(&self) -> Result<Option<&Container<'a>>, Error> {
-        if self.opened.get().is_none() && matches!(self.kind(), Kind::Array | Kind::Object) {
-            let (container, _) = Container::open(&self.text).map_err(|e| e.in_value(None))?;
-            self.opened.get_or_init(|| container);
+        if self.opened.get().is_none() {
+            self.open()?;
         }
         Ok(self.opened.get().map(Box::as_ref))
     }
 
+    #[inline(never)]
+    fn open(&self) -> Result<(), Error> {
+        if self.is_container() {
+            let container = Container::open(self.text.buffer(), self.text.span.clone());
+            let _ = self.opened.set(container.map_err(|e| e.in_value(None))?);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
     pub(super) fn position(&self, key: Key<'_>) -> Result<Option<usize>, Error> {
         let Some(container) = self.container()? else {
             return Ok(None);
@@ -240,13 +280,14 @@ impl<'a> Value<'a> {
     }
 
     /// Follows `path` as far as it exists, and also returns how many keys that was.
-    pub(super) fn nearest(&self, path: &dyn Path) -> Result<(&Self, usize), Error> {
+    #[inline(always)]
+    pub(super) fn nearest(&self, path: &impl Path) -> Result<(&Self, usize), Error> {
         let mut value = self;
         for level in 0..path.depth() {
             let position = value.position(path.key(level));
             let position = position.map_err(|error| error.under_path(path, level))?;
             match position.and_then(|position| value.opened.get()?.get(position)) {
-                Some(child) => value = child,
+                Some(child) => value = child.value(&value.text),
                 None => return Ok((value, level)),
             }
         }
@@ -286,7 +327,7 @@ impl<'a> Value<'a> {
 
     /// Whether there is a value at `path`.
     pub fn has(&self, path: impl Path) -> Result<bool, Error> {
-        Ok(self.find(path)?.is_some())
+        Ok(self.nearest(&path)?.1 == path.depth())
     }
 
     /// Reads the value at `path`, which must exist.
@@ -320,7 +361,7 @@ impl<'a> Value<'a> {
         let text = self.text.buffer();
         Ok(members
             .iter()
-            .map(move |member| (member.name.to_str(text), &member.entry.value)))
+            .map(move |member| (member.name(text), member.entry.value(&self.text))))
     }
 
     /// The items of an array, in order.
@@ -328,7 +369,7 @@ impl<'a> Value<'a> {
         let Some(Entries::Items(items)) = self.container()?.map(|c| &c.entries) else {
             return Err(self.is_not(Kind::Array));
         };
-        Ok(items.iter().map(|entry| &entry.value))
+        Ok(items.iter().map(|entry| entry.value(&self.text)))
     }
 }
 

@@ -83,11 +83,7 @@ pub(crate) fn is_long_and_plain(
 ) -> bool {
     let (mut at, last) = (0, text.len().saturating_sub(16));
     while let Some(block) = text[at..].first_chunk() {
-        #[cfg(target_feature = "simd128")]
-        let plain = first_special_of_16::<false>(block) == 16;
-        #[cfg(not(target_feature = "simd128"))]
-        let plain = is_plain(ends(block));
-        if !plain || !holds(at, block) {
+        if first_special_of_16::<false>(block) != 16 || !holds(at, block) {
             break;
         }
         if at == last {
@@ -98,13 +94,24 @@ pub(crate) fn is_long_and_plain(
     false
 }
 
-/// The value of the digits that a word's text begins with, and their count.
 #[inline(always)]
-pub(super) fn leading_number(word: u64) -> (u32, usize) {
+pub(super) fn leading_spaces(word: u64) -> usize {
+    (word ^ (ONES * b' ' as u64)).trailing_zeros() as usize / 8
+}
+
+/// How many digits a word's text begins with.
+#[inline(always)]
+pub(super) fn leading_digits(word: u64) -> u32 {
     let digits = word ^ ZEROS;
     // Adding carries a byte above 9 into its high bit. A carry out of it only spoils later bytes.
     let others = (digits.wrapping_add(ONES * (0x80 - 10)) | digits) & HIGH_BITS;
-    let count = others.trailing_zeros() / 8;
+    others.trailing_zeros() / 8
+}
+
+/// The value of those digits, and their count.
+#[inline(always)]
+pub(super) fn leading_number(word: u64) -> (u32, usize) {
+    let (digits, count) = (word ^ ZEROS, leading_digits(word));
     // Neighbours are joined into numbers of two digits, then of four, then of eight.
     let digits = digits.unbounded_shl(64 - 8 * count);
     let twos = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
@@ -144,9 +151,15 @@ fn specials<const ASCII: bool>(word: u64) -> u64 {
 }
 
 /// [`first_special`] for 16 bytes at once.
-#[cfg(target_feature = "simd128")]
 #[inline(always)]
 pub(super) fn first_special_of_16<const ASCII: bool>(chunk: &[u8; 16]) -> usize {
+    next_special_of_16::<ASCII>(chunk, 0)
+}
+
+/// The same, from an index of up to 16 on.
+#[cfg(target_feature = "simd128")]
+#[inline(always)]
+pub(super) fn next_special_of_16<const ASCII: bool>(chunk: &[u8; 16], from: usize) -> usize {
     use std::arch::wasm32::{
         i8x16_lt, u8x16_bitmask, u8x16_eq, u8x16_lt, u8x16_splat, u64x2, v128_or,
     };
@@ -154,5 +167,17 @@ pub(super) fn first_special_of_16<const ASCII: bool>(chunk: &[u8; 16]) -> usize 
     let is = |byte| u8x16_eq(bytes, u8x16_splat(byte));
     // As signed numbers, the bytes that are not ASCII are below the space too.
     let below_space = if ASCII { i8x16_lt } else { u8x16_lt }(bytes, u8x16_splat(b' '));
-    u8x16_bitmask(v128_or(v128_or(is(b'"'), is(b'\\')), below_space)).trailing_zeros() as usize
+    let specials = u8x16_bitmask(v128_or(v128_or(is(b'"'), is(b'\\')), below_space));
+    ((u32::from(specials) | 1 << 16) >> from << from).trailing_zeros() as usize
+}
+
+#[cfg(not(target_feature = "simd128"))]
+#[inline]
+pub(super) fn next_special_of_16<const ASCII: bool>(chunk: &[u8; 16], from: usize) -> usize {
+    // The zeros that are shifted in count as special.
+    let rest = u128::from_le_bytes(*chunk).unbounded_shr(8 * from as u32);
+    from + match first_special::<ASCII>(rest as u64) {
+        8 => 8 + first_special::<ASCII>((rest >> 64) as u64),
+        index => index,
+    }
 }

@@ -12,8 +12,13 @@ pub fn run<'a, R: Into<Outcome>, Shape>(
 ) -> Result<Outcome<Vec<u8>>> {
     let mut document = Document::parse(old)?;
     let outcome = function.call(&mut document, call)?.into();
-    outcome.and_then(|()| {
+    let outcome = outcome.and_then(|()| {
         let changes = document.changes()?;
         Ok(changes.map_or(Outcome::Unchanged, Outcome::Replaced))
-    })
+    });
+    // The host is about to undo every allocation at once.
+    if cfg!(target_arch = "wasm32") {
+        std::mem::forget(document);
+    }
+    outcome
 }
