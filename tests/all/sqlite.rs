@@ -418,3 +418,62 @@ fn the_stores_of_one_database_do_not_get_in_each_others_way() {
     site.ok("rollback --yes");
     assert_eq!(rows(), before);
 }
+
+/// Enough rows that neighbours are written together.
+const MANY: &str =
+    "WITH RECURSIVE n(i) AS (SELECT -300 UNION ALL SELECT i + 1 FROM n WHERE i < 2700)";
+
+#[test]
+fn long_stretches_of_rows_are_written_as_single_ones_are() {
+    for (version, command) in [
+        ("", TO_2),
+        ("version = { column = 'v' }", "migrate --to 2 --yes"),
+    ] {
+        let site = Site::new("probe", &format!("{TABLE}\n{version}"));
+        site.sql(&format!(
+            r#"CREATE TABLE t (id INTEGER PRIMARY KEY, v DEFAULT 1, doc); {MANY}
+               INSERT INTO t (id, doc) SELECT 3 * i, CASE
+                 WHEN i % 7 = 0 THEN NULL
+                 WHEN i % 401 = 0 THEN '{{"do":"keep"}}'
+                 WHEN i % 503 = 0 THEN '{{"do":"drop"}}'
+                 WHEN i % 5 = 0 THEN CAST(json_object('a', i) AS BLOB)
+                 ELSE json_object('a', i) END FROM n"#
+        ));
+        let rows = |v: &str, doc: &str, condition: &str| {
+            site.rows(&format!(
+                "SELECT id, {v}, typeof(doc), {doc} FROM t WHERE {condition}"
+            ))
+        };
+        let text = "CAST(doc AS TEXT)";
+        let before = rows("v", text, "1");
+        let expected = rows(
+            if version.is_empty() {
+                "v"
+            } else {
+                "v + (doc IS NOT NULL)"
+            },
+            &format!(r#"replace({text}, '"a"', '"b"')"#),
+            r#"doc IS NOT '{"do":"drop"}'"#,
+        );
+        site.ok(command);
+        assert_eq!(rows("v", text, "1"), expected);
+        site.ok("rollback --yes");
+        assert_eq!(rows("v", text, "1"), before);
+    }
+}
+
+#[test]
+fn each_row_that_breaks_a_constraint_within_a_stretch_is_named() {
+    let site = Site::table(&format!(
+        r#"CREATE TABLE t (id INTEGER PRIMARY KEY, doc UNIQUE ON CONFLICT IGNORE
+             CHECK (doc NOT IN ('{{"b":1500}}', '{{"b":1510}}'))); {MANY}
+           INSERT INTO t SELECT i, json_object('a', i) FROM n;
+           UPDATE t SET doc = {} WHERE id = 2000"#,
+        becomes(r#"{"b":1999}"#)
+    ));
+    let before = site.docs();
+    let failures = site.run(&format!("{TO_2} --json")).exits(1).failures();
+    let keys: Vec<_> = (failures.iter().map(|line| line["key"].clone())).collect();
+    assert_eq!(keys, ["1500", "1510", "2000"]);
+    assert_eq!(site.docs(), before);
+}

@@ -11,6 +11,7 @@ mod row;
 mod scan;
 mod session;
 mod steps;
+mod stretch;
 mod table;
 mod triggers;
 mod values;

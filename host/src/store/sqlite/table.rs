@@ -147,7 +147,7 @@ pub struct Table {
     /// The name that reaches the rowid, if it is not also a column.
     pub hidden_rowid: Option<&'static str>,
     /// Whether the schema might tell SQLite to resolve a conflict by deleting or skipping a row.
-    pub has_conflict_clause: bool,
+    has_conflict_clause: bool,
 }
 
 impl Table {
@@ -243,6 +243,15 @@ impl Table {
     /// The table, as SQL.
     pub fn sql(&self) -> String {
         format!("main.{}", quote(&self.name))
+    }
+
+    /// `OR ABORT` stops a schema's `ON CONFLICT REPLACE` from deleting another row. It also
+    /// overrides the statements of triggers, so it is used only where it is needed.
+    pub fn policy(&self) -> &'static str {
+        match self.has_conflict_clause {
+            true => "OR ABORT",
+            false => "",
+        }
     }
 
     pub fn form(&self) -> Form {

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::mem;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, Statement};
 
 use super::session::Session;
+use super::stretch::Stretch;
 use super::table::{Form, Table, quote};
 use super::values::{
-    Held, Saved, as_record, bind_address, class, from_record, is_same_number, is_utf8,
-    push_literal, unframe,
+    Held, Saved, address_parts, as_record, bind_address, class, from_record, is_same_number,
+    is_utf8, push_literal, unframe,
 };
 use super::{guards, image};
 use crate::batch::{Change, Changes, Record};
@@ -23,6 +25,9 @@ use crate::text::{list, shorten};
 
 /// How many sets of columns keep their prepared statements.
 const MOST_STATEMENTS: usize = 64;
+
+/// A change, with its record and its place.
+type Placed<'c> = (usize, (Record<'c>, Change<'c>));
 
 /// Why one row was not written.
 enum Problem {
@@ -58,16 +63,6 @@ pub struct Writer<'a> {
     selects: BTreeMap<usize, Statement<'a>>,
 }
 
-/// `OR ABORT` stops a schema's `ON CONFLICT REPLACE` from deleting another row. It also overrides
-/// the statements of triggers, so it is used only where it is needed.
-fn policy(table: &Table) -> &'static str {
-    if table.has_conflict_clause {
-        "OR ABORT"
-    } else {
-        ""
-    }
-}
-
 impl<'a> Writer<'a> {
     pub fn new(
         session: &'a Session<'a>,
@@ -89,6 +84,58 @@ impl<'a> Writer<'a> {
     }
 
     pub fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
+        // With SQL steps, a pass may rewrite pages that a savepoint would then have to copy.
+        let is_plain = self.allow.is_none() && self.left_out.is_none();
+        if !is_plain || self.session.commits_each() || !Stretch::suits(self.table) {
+            return self.write_singly(changes.iter().enumerate(), receipt);
+        }
+        let (mut stretch, mut waiting) = (Stretch::default(), Vec::new());
+        for (place, (record, change)) in changes.iter().enumerate() {
+            let is_added = self.add_to(&mut stretch, record, change).is_some();
+            if is_added {
+                waiting.push((place, (record, change)));
+            } else {
+                self.write_stretch(mem::take(&mut stretch), waiting.drain(..), receipt)?;
+                self.write_singly([(place, (record, change))], receipt)?;
+            }
+        }
+        self.write_stretch(stretch, waiting, receipt)
+    }
+
+    /// Adds a change only if nothing about it needs checking afterwards.
+    fn add_to(&self, stretch: &mut Stretch, record: Record, change: Change) -> Option<()> {
+        let (Form::Column(place), Change::Replace { body, tag }) = (self.form, change) else {
+            return None;
+        };
+        let ValueRef::Integer(address) = address_parts(record.address).next()? else {
+            return None;
+        };
+        let (version, body) = match self.table.versions {
+            None => (None, body),
+            Some(_) => unframe(body).map(|(version, body)| (Some(version), body))?,
+        };
+        let may_convert = self.table.columns[place].may_convert(from_record(tag, body));
+        (suits_class(tag, body) && !may_convert).then(|| stretch.push(address, tag, body, version))
+    }
+
+    fn write_stretch<'c>(
+        &mut self,
+        stretch: Stretch,
+        rows: impl IntoIterator<Item = Placed<'c>>,
+        receipt: &mut Receipt,
+    ) -> Result<()> {
+        let written = stretch.write(self.session, self.table);
+        match written.cannot(format_args!("write `{}`", self.table.name))? {
+            true => Ok(()),
+            false => self.write_singly(rows, receipt),
+        }
+    }
+
+    fn write_singly<'c>(
+        &mut self,
+        rows: impl IntoIterator<Item = Placed<'c>>,
+        receipt: &mut Receipt,
+    ) -> Result<()> {
         // Where the others are committed all the same, a rejected write must leave no trace.
         let (session, alone) = (self.session, self.session.commits_each());
         let savepoint = |action| match alone {
@@ -97,7 +144,7 @@ impl<'a> Writer<'a> {
             }
             false => Ok(()),
         };
-        for (place, (record, change)) in changes.iter().enumerate() {
+        for (place, (record, change)) in rows {
             if change == Change::Keep {
                 continue;
             }
@@ -149,7 +196,7 @@ impl<'a> Writer<'a> {
         class: u8,
         version: &Option<(usize, Held)>,
     ) -> Result<(), Problem> {
-        if !matches!(class, class::BLOB | class::INVALID_TEXT) && !is_utf8(body) {
+        if !suits_class(class, body) {
             return rejected(NOT_UTF8);
         }
         let value = from_record(class, body);
@@ -215,7 +262,7 @@ impl<'a> Writer<'a> {
                 let (name, row) = (table.sql(), table.at_address());
                 let sql = format!(
                     "UPDATE {} {name} SET {} WHERE {row}",
-                    policy(table),
+                    table.policy(),
                     list(set)
                 );
                 let statement = self.session.prepare(&sql).map_err(Problem::Table)?;
@@ -307,7 +354,7 @@ impl<'a> Writer<'a> {
         let columns: Vec<_> = row.iter().map(|(name, _)| quote(name)).collect();
         let mut statement = self.session.prepare(&format!(
             "INSERT {} INTO {} ({}) VALUES ({})",
-            policy(self.table),
+            self.table.policy(),
             self.table.sql(),
             columns.join(", "),
             vec!["?"; row.len()].join(", ")
@@ -320,6 +367,10 @@ impl<'a> Writer<'a> {
         }
         execute(&mut self.allow, &mut statement)
     }
+}
+
+fn suits_class(class: u8, body: &[u8]) -> bool {
+    matches!(class, class::BLOB | class::INVALID_TEXT) || is_utf8(body)
 }
 
 fn rejected(cause: impl Into<String>) -> Result<(), Problem> {
@@ -352,19 +403,22 @@ fn shown(value: ValueRef) -> String {
 
 /// The cause, if the problem is one row's. Any other ends the run.
 fn explain(session: &Session, key: &str, problem: Problem) -> Result<String> {
-    use ErrorCode::{ConstraintViolation, TooBig, TypeMismatch, Unknown};
     let error = match problem {
         Problem::Rejected(cause) => return Ok(cause),
         Problem::Table(error) => return Err(error).cannot("update the table"),
         Problem::Database(error) => error,
     };
-    match error.sqlite_error_code() {
-        // `Unknown` is SQLite's plain error, as from malformed JSON under an index.
-        Some(ConstraintViolation | TooBig | TypeMismatch | Unknown)
-            if session.check_open().is_ok() =>
-        {
-            Ok(format!("the database refused it: {error}"))
-        }
-        _ => Err(error).cannot(format_args!("write the row {key}")),
+    match may_be_one_rows(&error) && session.check_open().is_ok() {
+        true => Ok(format!("the database refused it: {error}")),
+        false => Err(error).cannot(format_args!("write the row {key}")),
     }
+}
+
+pub fn may_be_one_rows(error: &rusqlite::Error) -> bool {
+    use ErrorCode::{ConstraintViolation, TooBig, TypeMismatch, Unknown};
+    // `Unknown` is SQLite's plain error, as from malformed JSON under an index.
+    matches!(
+        error.sqlite_error_code(),
+        Some(ConstraintViolation | TooBig | TypeMismatch | Unknown)
+    )
 }
