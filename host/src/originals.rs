@@ -216,8 +216,12 @@ impl Writer {
     }
 
     pub fn append(&mut self, block: &Block) -> Result<()> {
+        self.file.write_all(&block.0).cannot("keep the originals")?;
+        if self.place.is_some() {
+            os::write_early(&self.file, self.size, block.0.len());
+        }
         self.size += block.0.len() as u64;
-        self.file.write_all(&block.0).cannot("keep the originals")
+        Ok(())
     }
 
     /// Keeps what waits for a vault small. It cannot be read back afterwards.

@@ -130,30 +130,33 @@ pub fn sync_file_system(folder: &Dir) -> Option<io::Result<()>> {
 /// to wait for.
 pub struct WrittenEarly {
     file: File,
-    waiting: usize,
+    size: u64,
 }
 
 impl WrittenEarly {
-    const MOST_WAITING_BYTES: usize = 4 << 20;
-
     pub fn new(file: File) -> Self {
-        Self { file, waiting: 0 }
+        Self { file, size: 0 }
     }
 }
 
 impl io::Write for WrittenEarly {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let size = self.file.write(bytes)?;
-        self.waiting += size;
-        if self.waiting >= Self::MOST_WAITING_BYTES {
-            self.waiting = 0;
-            start_writeback(&self.file);
-        }
-        Ok(size)
+        let added = self.file.write(bytes)?;
+        write_early(&self.file, self.size, added);
+        self.size += added as u64;
+        Ok(added)
     }
 
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
+    }
+}
+
+/// Does that for a file that had this `size` before some bytes were `added`.
+pub fn write_early(file: &File, size: u64, added: usize) {
+    const MOST_WAITING_BYTES: u64 = 4 << 20;
+    if size % MOST_WAITING_BYTES + added as u64 >= MOST_WAITING_BYTES {
+        start_writeback(file);
     }
 }
 

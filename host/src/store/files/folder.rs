@@ -15,6 +15,7 @@ use super::mark::Mark;
 use super::staging::{Staging, refuse_if_open, replaceable};
 use super::walk::{Listing, Walk};
 use crate::batch::{Batch, Change, Changes, Record};
+use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
 use crate::os::{self, Signature};
 use crate::store::{Claim, Extent, Receipt};
@@ -168,11 +169,11 @@ impl Contents for Folder {
         Some(self)
     }
 
-    fn extent(&self) -> Option<Extent> {
-        Some(Extent {
+    fn extent(&self, _: &Dir, _: &Cancellation) -> Result<Option<Extent>> {
+        Ok(Some(Extent {
             records: self.files.len() as u64,
             bytes: self.files.iter().map(|(_, file)| file.size).sum(),
-        })
+        }))
     }
 
     fn notes(&self) -> Vec<String> {

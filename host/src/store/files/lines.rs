@@ -51,6 +51,26 @@ impl<R: Read> LineReader<R> {
         Ok(())
     }
 
+    /// Passes over some of the records and counts them, with no copy made. Nothing at the end.
+    pub fn count(&mut self) -> io::Result<Option<u64>> {
+        let is_record = |line: &[u8]| !content(line).1.trim_ascii_start().is_empty();
+        // This one may lie across two reads.
+        let mut line = Vec::new();
+        let whole = self.append_line(&mut line, FULL_BYTES)?;
+        if self.line == 0 {
+            check_first(&line)?;
+        }
+        self.line += 1;
+        let mut records = u64::from(!whole || is_record(&line));
+        let (buffer, mut start) = (self.input.buffer(), 0);
+        for end in memchr::memchr_iter(b'\n', buffer) {
+            records += u64::from(is_record(&buffer[start..end]));
+            start = end + 1;
+        }
+        self.input.consume(start);
+        Ok((!line.is_empty()).then_some(records))
+    }
+
     /// Appends, with one copy, lines that have been read already and cannot be too large.
     fn append_short_lines(&mut self, batch: &mut Batch) {
         let buffer = self.input.buffer();
@@ -67,17 +87,12 @@ impl<R: Read> LineReader<R> {
     /// Makes a record of a line in the arena. One that is too large must be the last there.
     fn push_line(&mut self, batch: &mut Batch, span: Range<usize>, whole: bool) -> io::Result<()> {
         let line = &batch.bytes[span.clone()];
-        if self.line == 0
-            && let Some(cause) = wrongly_saved(line)
-        {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+        if self.line == 0 {
+            check_first(line)?;
         }
         self.line += 1;
-        // A mark can begin any line of files that were joined end to end.
-        let content = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-        let start = span.end - content.len();
-        let body = content.strip_suffix(b"\n").unwrap_or(content);
-        let body = body.strip_suffix(b"\r").unwrap_or(body);
+        let (mark, body) = content(line);
+        let start = span.start + mark;
         if whole && body.trim_ascii_start().is_empty() {
             return Ok(());
         }
@@ -115,15 +130,28 @@ impl<R: Read> LineReader<R> {
     }
 }
 
+/// The size of a line's byte order mark, and what lies between that and its end. A mark can begin
+/// any line of files that were joined end to end.
+#[inline(always)]
+fn content(line: &[u8]) -> (usize, &[u8]) {
+    let rest = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+    let body = rest.strip_suffix(b"\n").unwrap_or(rest);
+    (
+        line.len() - rest.len(),
+        body.strip_suffix(b"\r").unwrap_or(body),
+    )
+}
+
 /// Either of these would hand steps something other than the file's records.
-fn wrongly_saved(first_line: &[u8]) -> Option<&'static str> {
-    if matches!(first_line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
-        Some("it is in UTF-16, and JSON Lines is UTF-8; save it as UTF-8")
-    } else if first_line.trim_ascii().contains(&b'\r') {
-        Some("its lines end in CR alone; save it with LF or CR LF")
+fn check_first(line: &[u8]) -> io::Result<()> {
+    let cause = if matches!(line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+        "it is in UTF-16, and JSON Lines is UTF-8; save it as UTF-8"
+    } else if line.trim_ascii().contains(&b'\r') {
+        "its lines end in CR alone; save it with LF or CR LF"
     } else {
-        None
-    }
+        return Ok(());
+    };
+    Err(io::Error::new(io::ErrorKind::InvalidData, cause))
 }
 
 /// Appends the lines as they are to be, up to the record at place `until`.
@@ -199,6 +227,10 @@ mod tests {
                 }));
             }
             assert!(found == expected);
+
+            let mut reader = LineReader::new(first.chain(second));
+            let counted: u64 = std::iter::from_fn(|| reader.count().unwrap()).sum();
+            assert_eq!(counted, expected.len() as u64);
         }
     }
 }

@@ -286,7 +286,10 @@ impl Store for FileStore {
     }
 
     fn extent(&mut self) -> Result<Option<Extent>> {
-        Ok(self.open()?.contents()?.0.extent())
+        let open = self.open()?;
+        let cancellation = open.opening.cancellation.clone();
+        let (contents, root) = open.contents()?;
+        contents.extent(root, &cancellation)
     }
 
     fn preview(&mut self, _drops: bool) -> Result<Vec<String>> {

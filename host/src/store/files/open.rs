@@ -13,6 +13,7 @@ use super::staging::Staging;
 use super::stream::{Reader, Stream};
 use super::transaction::Transaction;
 use super::walk::Walk;
+use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
 use crate::locate::Form;
 use crate::store::{
@@ -25,9 +26,7 @@ pub trait Contents {
         None
     }
 
-    fn extent(&self) -> Option<Extent> {
-        None
-    }
+    fn extent(&self, root: &Dir, cancellation: &Cancellation) -> Result<Option<Extent>>;
 
     fn notes(&self) -> Vec<String> {
         Vec::new()

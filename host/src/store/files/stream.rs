@@ -12,6 +12,7 @@ use super::lines::{self, LineReader};
 use super::mark::Marking;
 use super::staging::{StagedFile, Staging, open_to_replace};
 use crate::batch::{Batch, Change, Changes};
+use crate::cancel::Cancellation;
 use crate::error::{Cannot, Result};
 use crate::os::Signature;
 use crate::store::{Extent, Receipt};
@@ -103,18 +104,28 @@ impl Contents for Stream {
         Ok(())
     }
 
-    fn extent(&self) -> Option<Extent> {
-        let Reader::Fixed(FixedReader {
-            sizes: Sizes::All(size),
-            ..
-        }) = self.reader
-        else {
-            return None;
-        };
+    fn extent(&self, root: &Dir, cancellation: &Cancellation) -> Result<Option<Extent>> {
         let bytes = self.signature.size;
-        Some(Extent {
-            records: bytes.div_ceil(size as u64),
-            bytes,
+        Ok(match self.reader {
+            Reader::Fixed(FixedReader {
+                sizes: Sizes::All(size),
+                ..
+            }) => Some(Extent {
+                records: bytes.div_ceil(size as u64),
+                bytes,
+            }),
+            Reader::Fixed(_) => None,
+            Reader::Lines(_) => {
+                let action = format!("read {}", self.name.display());
+                let mut lines = LineReader::new(root.open(&self.name).cannot(&action)?);
+                let mut records = 0;
+                while let Some(more) = lines.count().cannot(&action)? {
+                    cancellation.check()?;
+                    records += more;
+                }
+                let bytes = bytes.saturating_sub(records);
+                Some(Extent { records, bytes })
+            }
         })
     }
 
