@@ -20,7 +20,7 @@ use crate::limits::Limits;
 use crate::manifest::Carrier;
 use crate::pipeline::Pipeline;
 use crate::plan::StepInfo;
-use crate::plugin::{Compiler, Plugin, Source};
+use crate::plugin::{Compiler, Plugin, Reading, Source};
 use crate::progress::{Observer, Progress};
 use crate::registry::Registry;
 use crate::report::Report;
@@ -76,6 +76,7 @@ pub struct MigratorBuilder {
     always_fresh: bool,
     cancellation: Cancellation,
     pub(crate) observer: Observer,
+    pub(crate) reading: Reading,
 }
 
 /// What a plugin is and does.
@@ -268,7 +269,7 @@ impl MigratorBuilder {
         self.limits.validate()?;
         let mut sources = Vec::new();
         for path in &self.paths {
-            sources.extend(Source::read(path)?);
+            sources.extend(Source::read(path, self.reading)?);
         }
         sources.extend((self.embedded.into_iter()).map(|(name, bytes)| Source::new(name, bytes)));
         let settings = Settings {
@@ -297,6 +298,7 @@ impl Migrator {
     pub fn builder() -> MigratorBuilder {
         MigratorBuilder {
             paths: Vec::new(),
+            reading: Reading::Early,
             embedded: Vec::new(),
             parameters: BTreeMap::new(),
             notes: Vec::new(),
@@ -421,10 +423,10 @@ impl Migrator {
                 source: plugin.source.name.clone(),
                 name: manifest.name.clone(),
                 version: manifest.version.clone(),
-                bytes: plugin.source.bytes.len(),
-                hash: plugin.source.hash().to_string(),
+                bytes: plugin.source.bytes()?.len(),
+                hash: plugin.source.hash()?.to_string(),
                 sandbox: self.isolation(plugin)?,
-                imports: crate::sandbox::binary::imports(&plugin.source.bytes),
+                imports: crate::sandbox::binary::imports(plugin.source.outline()),
                 domains: names.filter_map(current).collect(),
                 graph: manifest.graph(),
                 steps: self

@@ -38,7 +38,7 @@ impl Registry {
         // Steps of one hop run in this order, which must not depend on the names of files.
         plugins.sort_by(|a, b| {
             (a.manifest.name.cmp(&b.manifest.name))
-                .then_with(|| a.source.bytes.cmp(&b.source.bytes))
+                .then_with(|| a.manifest_text.cmp(&b.manifest_text))
         });
         refuse_duplicates(&plugins)?;
         let mut shapes = derive::complete(&mut plugins)?;

@@ -166,8 +166,9 @@ impl Migrator {
 
     /// Each plugin's name and bytes, as [`plugin_bytes`](crate::MigratorBuilder::plugin_bytes)
     /// takes them. With its parameters and limits, they make the same migrator on another machine.
-    pub fn plugins(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        (self.registry.plugins.iter()).map(|plugin| (&*plugin.source.name, &*plugin.source.bytes))
+    pub fn plugins(&self) -> Result<Vec<(&str, &[u8])>> {
+        let sources = self.registry.plugins.iter().map(|plugin| &plugin.source);
+        (sources.map(|source| Ok((&*source.name, source.bytes()?)))).collect()
     }
 
     /// The parameters, as a JSON object.

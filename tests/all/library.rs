@@ -408,3 +408,50 @@ fn a_stamp_is_given_once_and_then_believed() {
     migrator.migrate("probe", store).unwrap();
     assert_eq!(site.docs(), [r#"{"b":1}"#]);
 }
+
+#[test]
+fn a_project_reads_a_large_plugins_code_only_when_a_step_is_due() {
+    let large = |steps: &[(u64, u64)]| {
+        let manifest = manifest("p", "t", steps);
+        let mut component = plugin_with_manifest(&manifest);
+        let padding = format!(r#"(module (@custom "padding" "{}"))"#, " ".repeat(2 << 20));
+        let padding = wat::parse_str(padding).unwrap();
+        wasm_encoder::ComponentSection::append_to_component(
+            &wasm_encoder::RawSection {
+                id: 1,
+                data: &padding,
+            },
+            &mut component,
+        );
+        with_section(component, "upcaster-manifest", &manifest)
+    };
+    let site = Site::empty();
+    site.write(
+        "upcaster.toml",
+        "plugins = ['p.wasm']\n[stores.t]\njsonl = 'data'",
+    );
+    site.write("data", "a\n");
+    site.write("p.wasm", large(&[(1, 2)]));
+    site.ok("stamp t --at 1 --yes");
+    let early = Migrator::builder().plugins(site.path("p.wasm")).cache(None);
+    let early = early.build().unwrap();
+    let project = Project::open(site.path("upcaster.toml")).unwrap();
+    let project = project
+        .configure(|builder| Ok(builder.cache(None)))
+        .unwrap();
+    project.migrator().unwrap();
+
+    site.write("p.wasm", large(&[(1, 3)]));
+    let error = project.migrate().unwrap_err().to_string();
+    assert!(
+        error.contains("overwritten after it had been loaded"),
+        "{error}"
+    );
+    assert_eq!(early.upcast("t", 1, b"a").unwrap().bytes, b"a!");
+
+    site.write("p.wasm", &large(&[(1, 2)])[..3 << 19]);
+    site.refuses("status", 3).says("cut short");
+    site.write("p.wasm", large(&[(1, 2)]));
+    site.ok("migrate --yes");
+    assert_eq!(site.read("data"), "a!\n");
+}

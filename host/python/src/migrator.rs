@@ -146,8 +146,8 @@ impl Migrator {
         }))
     }
 
-    fn plugins(&self) -> Vec<(&str, &[u8])> {
-        self.0.migrator.plugins().collect()
+    fn plugins(&self) -> PyResult<Vec<(&str, &[u8])>> {
+        self.0.migrator.plugins().map_err(exception)
     }
 
     /// The plugins of a project, and its parameters and limits as JSON.
@@ -171,7 +171,7 @@ impl Migrator {
             limits.record_bytes,
             limits.memory
         ]);
-        let plugins: Vec<_> = migrator.plugins().collect();
+        let plugins = migrator.plugins().map_err(exception)?;
         let parts = (plugins, migrator.parameters(), limits.to_string());
         Ok(parts.into_pyobject(py)?.into_any())
     }

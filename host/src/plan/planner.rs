@@ -306,7 +306,8 @@ impl Migrator {
         let rebuilt = names.into_iter().filter(|name| {
             let mut builds = (self.registry.plugins.iter()).filter(|p| p.manifest.name == **name);
             (last_used.get(name)).is_some_and(|hash| {
-                !builds.any(|plugin| plugin.source.hash().to_hex().as_str() == *hash)
+                !builds
+                    .any(|plugin| (plugin.source.hash()).is_ok_and(|own| own.to_string() == **hash))
             })
         });
         let note = |name| {

@@ -112,7 +112,7 @@ impl Project {
         let mut plugins = BTreeMap::<_, BTreeSet<_>>::new();
         for plugin in &migrator.registry.plugins {
             let hashes = plugins.entry(plugin.manifest.name.clone()).or_default();
-            hashes.insert(plugin.source.hash().to_string());
+            hashes.insert(plugin.source.hash()?.to_string());
         }
         let approved = |store: &StorePlan| {
             // Records that carry their version may come and go at the target.

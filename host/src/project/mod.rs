@@ -19,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::history::{Attempt, Versions};
 use crate::migrator::{Migrator, MigratorBuilder};
 use crate::plan::{Plan, StorePlan};
+use crate::plugin::Reading;
 use crate::report::{Report, RolledBack};
 use crate::resolve::Direction;
 use crate::run::Mode;
@@ -90,10 +91,11 @@ impl Project {
     /// Reads a project file. Its plugins and stores are opened when they are needed.
     pub fn open(file: impl AsRef<Path>) -> Result<Self> {
         let config = Config::read(file.as_ref())?;
-        let builder = (config.parameters.iter()).fold(
+        let mut builder = (config.parameters.iter()).fold(
             Migrator::builder().limits(config.limits()),
             |builder, (name, value)| builder.parameter(name, value.0.clone()),
         );
+        builder.reading = Reading::Late;
         let home = file.as_ref().parent().unwrap_or(Path::new(""));
         Ok(Self {
             file: file.as_ref().to_owned(),

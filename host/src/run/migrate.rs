@@ -288,7 +288,7 @@ impl Run<'_> {
             attempt.steps.push(registry.step(step).label());
             (attempt.plugins).insert(
                 plugin.manifest.name.clone(),
-                plugin.source.hash().to_string(),
+                plugin.source.hash()?.to_string(),
             );
         }
         attempt.parameters = self.migrator.parameters_hash();

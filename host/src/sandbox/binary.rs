@@ -1,6 +1,9 @@
 //! What can be learned of a plugin from its bytes, without compiling it.
 
-use wasmparser::{BinaryReaderError, Chunk, ComponentTypeRef, Parser, Payload};
+use std::io::{BufReader, Read, Seek};
+
+use wasm_encoder::ComponentSectionId;
+use wasmparser::{BinaryReader, BinaryReaderError, Chunk, ComponentTypeRef, Parser, Payload};
 
 use super::wasi;
 
@@ -47,6 +50,38 @@ pub fn sections(component: &[u8]) -> impl Iterator<Item = Result<Payload<'_>, Bi
         rest = bytes.get(consumed..);
         Some(Ok(payload))
     })
+}
+
+/// All that [`examine`] looks at in a component of this `size`, read with no time spent on the
+/// modules and components within it. Nothing, if it is no whole component.
+pub fn without_code(component: impl Read + Seek, size: u64) -> Option<Vec<u8>> {
+    const PREAMBLE: u64 = 8;
+    const LONGEST_HEADER: u64 = 6;
+    let code = [
+        ComponentSectionId::CoreModule,
+        ComponentSectionId::Component,
+    ]
+    .map(u8::from);
+    let (mut component, mut kept) = (BufReader::new(component), Vec::new());
+    let mut at = (&mut component)
+        .take(PREAMBLE)
+        .read_to_end(&mut kept)
+        .ok()? as u64;
+    while at < size && Parser::is_component(&kept) {
+        let start = kept.len();
+        let read = (&mut component).take(LONGEST_HEADER).read_to_end(&mut kept);
+        let mut header = BinaryReader::new(&kept[start..], 0);
+        let (id, length) = (header.read_u8().ok()?, header.read_var_u32().ok()?);
+        let section = header.current_position() as u64 + u64::from(length);
+        kept.truncate(start);
+        component.seek_relative(-(read.ok()? as i64)).ok()?;
+        match code.contains(&id) {
+            true => component.seek_relative(section as i64).ok()?,
+            false => _ = (&mut component).take(section).read_to_end(&mut kept).ok()?,
+        }
+        at += section;
+    }
+    (at == size && Parser::is_component(&kept)).then_some(kept)
 }
 
 /// Checks that `bytes` are a component that exports the contract and imports only WASI.
