@@ -98,9 +98,11 @@ pub use crate::run::retention::Pruned;
 pub use crate::run::{Job, Mode};
 pub use crate::sandbox::Isolation;
 pub use crate::store::files::{FileStore, MinGeneration, Selection, StampFile};
+#[cfg(feature = "postgres")]
+pub use crate::store::postgres::PostgresStore;
 #[cfg(feature = "redb")]
 pub use crate::store::redb::{RedbKey, RedbStore, RedbValue};
-#[cfg(feature = "sqlite")]
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub use crate::store::sql::triggers::TriggerChoice;
 #[cfg(feature = "sqlite")]
 pub use crate::store::sqlite::SqliteStore;

@@ -17,6 +17,7 @@ mod library;
 mod manual;
 mod nested;
 mod notebooks;
+mod postgres;
 mod processes;
 mod projects;
 mod redb_tables;

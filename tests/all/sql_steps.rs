@@ -11,7 +11,7 @@ const FOR_GOOD: &str = "migrate --from 1 --yes --no-rollback";
 const PEOPLE: &str = "CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT NOT NULL, extra);
                       INSERT INTO t VALUES (1, 'Ann', 1.0), (2, 'Bo', x'31'), (3, 'Cy', '1');";
 
-fn sql(id: &str, sql: &str, undo_sql: &str) -> Value {
+pub fn sql(id: &str, sql: &str, undo_sql: &str) -> Value {
     let mut parameters = json!({ "id": id, "sql": sql, "idempotency_check": "checksum" });
     if !undo_sql.is_empty() {
         parameters["undo_sql"] = undo_sql.into();
@@ -23,16 +23,19 @@ fn patch(operation: Value) -> Value {
     json!({ "type": "json_patch", "parameters": { "patch": [operation] } })
 }
 
+pub fn set_steps(site: &Site, steps: &[Value]) {
+    site.write("migrations/people.json", manifest(steps));
+}
+
 /// Each step leads to the next version from 1 on, unless it says otherwise.
-fn set_steps(site: &Site, steps: &[Value]) {
+pub fn manifest(steps: &[Value]) -> String {
     let mut steps = steps.to_vec();
     for (step, from) in steps.iter_mut().zip(1..) {
         if step.get("from_version").is_none() {
             (step["from_version"], step["to_version"]) = (from.into(), (from + 1).into());
         }
     }
-    let manifest = json!({ "name": "people", "compatibility": { "migration_steps": steps } });
-    site.write("migrations/people.json", manifest.to_string());
+    json!({ "name": "people", "compatibility": { "migration_steps": steps } }).to_string()
 }
 
 fn project(statements: &str, steps: &[Value]) -> Site {
@@ -52,7 +55,7 @@ fn add_column() -> Value {
 }
 
 /// Moves `name` to `first`.
-fn split() -> [Value; 3] {
+pub fn split() -> [Value; 3] {
     [
         add_column(),
         patch(json!({ "op": "move", "from": "/name", "path": "/first" })),

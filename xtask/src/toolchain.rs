@@ -133,6 +133,20 @@ pub fn with_tools<'c>(command: &'c mut Command, tools: &[Tool]) -> Result<&'c mu
         .env("UPCASTER_TOOLS_DIR", root().join("target/tools")))
 }
 
+/// Has a command find a PostgreSQL server: the one that is named, Debian's, or else conda-forge's.
+pub fn with_postgres(command: &mut Command) -> Result<&mut Command> {
+    const VARIABLE: &str = "UPCASTER_POSTGRES_BIN";
+    let mut debian = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten();
+    if env::var_os(VARIABLE).is_some() || debian.any(|one| one.path().join("bin/initdb").exists()) {
+        return Ok(command);
+    }
+    let prefix = conda_prefix("postgresql", &["postgresql"])?;
+    Ok(command.env(VARIABLE, conda_bin(&prefix)))
+}
+
 /// A folder under `target/tools` that holds these packages of conda-forge.
 pub fn conda_prefix(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let prefix = root().join("target/tools").join(name);

@@ -58,11 +58,13 @@ pub struct StoreConfig {
 
     sqlite: Option<PathBuf>,
     redb: Option<PathBuf>,
+    postgres: Option<String>,
+    postgres_env: Option<String>,
     table: Option<String>,
     column: Option<String>,
-    #[cfg(feature = "sqlite")]
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
     pub triggers: Option<BTreeMap<String, crate::TriggerChoice>>,
-    #[cfg(not(feature = "sqlite"))]
+    #[cfg(not(any(feature = "postgres", feature = "sqlite")))]
     triggers: Option<de::IgnoredAny>,
     #[serde(default, deserialize_with = "one_or_many")]
     pub verify_sql: Vec<String>,
@@ -111,19 +113,49 @@ pub enum Place<'a> {
         file: &'a Path,
         table: &'a str,
     },
+    Postgres {
+        url: Url<'a>,
+        table: &'a str,
+        column: Option<&'a str>,
+    },
     JsonLines(&'a Path),
     Fixed(&'a Path),
     Folder(&'a Path, crate::Selection),
 }
 
+#[derive(Clone, Copy)]
+pub enum Url<'a> {
+    Written(&'a str),
+    InVariable(&'a str),
+}
+
+impl Url<'_> {
+    pub fn read(self) -> Result<String> {
+        match self {
+            Self::Written(url) => Ok(url.to_owned()),
+            Self::InVariable(name) => {
+                let url = std::env::var(name).ok().filter(|url| !url.is_empty());
+                url.ok_or_else(|| {
+                    Error::usage(format!(
+                        "the environment variable `{name}` is not set; set it to the database's URL"
+                    ))
+                })
+            }
+        }
+    }
+}
+
 impl Place<'_> {
-    pub fn path(&self) -> &Path {
-        let (Self::Sqlite { file: path, .. }
-        | Self::Redb { file: path, .. }
-        | Self::JsonLines(path)
-        | Self::Fixed(path)
-        | Self::Folder(path, _)) = self;
-        path
+    /// Nothing, for a server.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Sqlite { file: path, .. }
+            | Self::Redb { file: path, .. }
+            | Self::JsonLines(path)
+            | Self::Fixed(path)
+            | Self::Folder(path, _) => Some(path),
+            Self::Postgres { .. } => None,
+        }
     }
 }
 
@@ -224,59 +256,89 @@ impl StoreConfig {
         Err(Error::usage(problem))
     }
 
+    fn selection(&self) -> Result<crate::Selection> {
+        let all = ["**".to_owned()];
+        let include = self.include.as_ref().map_or(&all[..], |given| &given.0);
+        let exclude = self.exclude.as_ref().map_or(&[][..], |given| &given.0);
+        crate::Selection::new(include, exclude)
+    }
+
     /// The table defaults to the store's name.
     pub fn place<'a>(&'a self, name: &'a str) -> Result<Place<'a>> {
         let table = self.table.as_deref().unwrap_or(name);
         let column = self.column.as_deref();
-        let (kind, place) = match [
-            &self.sqlite,
-            &self.redb,
-            &self.jsonl,
-            &self.fixed,
-            &self.folder,
-        ] {
-            [Some(file), None, None, None, None] => (
+        let server = |url| Place::Postgres { url, table, column };
+        let folder =
+            (self.folder.as_deref()).map(|folder| Ok(Place::Folder(folder, self.selection()?)));
+        let places = [
+            (
                 "sqlite",
-                Place::Sqlite {
+                (self.sqlite.as_deref()).map(|file| Place::Sqlite {
                     file,
                     table,
                     column,
-                },
+                }),
             ),
-            [None, Some(file), None, None, None] => ("redb", Place::Redb { file, table }),
-            [None, None, Some(file), None, None] => ("jsonl", Place::JsonLines(file)),
-            [None, None, None, Some(file), None] => ("fixed", Place::Fixed(file)),
-            [None, None, None, None, Some(folder)] => {
-                let all = ["**".to_owned()];
-                let include = self
-                    .include
-                    .as_ref()
-                    .map_or(&all[..], |patterns| &patterns.0);
-                let exclude = self
-                    .exclude
-                    .as_ref()
-                    .map_or(&[][..], |patterns| &patterns.0);
-                (
-                    "folder",
-                    Place::Folder(folder, crate::Selection::new(include, exclude)?),
-                )
-            }
-            _ => {
-                return Err(Error::usage(
-                    "give exactly one of `sqlite`, `redb`, `jsonl`, `fixed` and `folder`",
-                ));
-            }
+            (
+                "postgres",
+                self.postgres.as_deref().map(Url::Written).map(server),
+            ),
+            (
+                "postgres",
+                self.postgres_env
+                    .as_deref()
+                    .map(Url::InVariable)
+                    .map(server),
+            ),
+            (
+                "redb",
+                (self.redb.as_deref()).map(|file| Place::Redb { file, table }),
+            ),
+            ("jsonl", self.jsonl.as_deref().map(Place::JsonLines)),
+            ("fixed", self.fixed.as_deref().map(Place::Fixed)),
+            ("folder", Option::<Result<_>>::transpose(folder)?),
+        ];
+        let mut given = places
+            .into_iter()
+            .filter_map(|(kind, place)| Some((kind, place?)));
+        let (Some((kind, place)), None) = (given.next(), given.next()) else {
+            return Err(Error::usage(
+                "give exactly one of `sqlite`, `postgres`, `postgres_env`, `redb`, `jsonl`, \
+                 `fixed` and `folder`",
+            ));
         };
+        // A later message would show it, password and all.
+        let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        if place
+            .path()
+            .is_some_and(|path| path.to_string_lossy().contains("://"))
+            || self
+                .postgres_env
+                .as_deref()
+                .is_some_and(|name| !is_name(name))
+        {
+            return Err(Error::usage(
+                "a URL goes in `postgres`, and the bare name of a variable in `postgres_env`",
+            ));
+        }
         self.check_domains()?;
         let keys: [(_, _, &[&str]); _] = [
             ("domains", !self.domains.is_empty(), &["folder"]),
             ("stitcher", !self.stitcher.is_empty(), &["folder"]),
             ("version.file", self.stamp_file().is_some(), &["folder"]),
             ("min_generation", self.min_generation.is_some(), &["folder"]),
-            ("table", self.table.is_some(), &["sqlite", "redb"]),
-            ("column", self.column.is_some(), &["sqlite"]),
-            ("triggers", self.triggers.is_some(), &["sqlite"]),
-            ("verify_sql", !self.verify_sql.is_empty(), &["sqlite"]),
+            (
+                "table",
+                self.table.is_some(),
+                &["sqlite", "postgres", "redb"],
+            ),
+            ("column", self.column.is_some(), &["sqlite", "postgres"]),
+            ("triggers", self.triggers.is_some(), &["sqlite", "postgres"]),
+            (
+                "verify_sql",
+                !self.verify_sql.is_empty(),
+                &["sqlite", "postgres"],
+            ),
             ("include", self.include.is_some(), &["folder"]),
             ("exclude", self.exclude.is_some(), &["folder"]),
             (

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Project;
-use super::config::{Commit, Place, StoreConfig};
+use super::config::{Commit, Place, StoreConfig, Url};
 use crate::course::Aim;
 use crate::error::{Cannot, Error, Result};
 use crate::history::Versions;
@@ -18,6 +18,8 @@ use crate::{FileStore, MinGeneration};
 
 pub enum AnyStore {
     Files(Box<FileStore>),
+    #[cfg(feature = "postgres")]
+    Postgres(Box<crate::PostgresStore<'static>>),
     #[cfg(feature = "redb")]
     Redb(Box<crate::RedbStore<'static>>),
     #[cfg(feature = "sqlite")]
@@ -34,7 +36,7 @@ pub struct Opened {
     pub keep: usize,
     pub commits_each: bool,
     pub disposable: bool,
-    /// The real path of its file or folder.
+    /// The real path of its file or folder. Empty for a server.
     pub path: PathBuf,
 }
 
@@ -49,6 +51,8 @@ impl Opened {
     pub fn job(&mut self) -> Job<'_> {
         let store: &mut dyn Store = match &mut self.store {
             AnyStore::Files(store) => &mut **store,
+            #[cfg(feature = "postgres")]
+            AnyStore::Postgres(store) => &mut **store,
             #[cfg(feature = "redb")]
             AnyStore::Redb(store) => &mut **store,
             #[cfg(feature = "sqlite")]
@@ -109,7 +113,9 @@ impl Project {
         let (mut located, mut owners) = (BTreeMap::new(), BTreeMap::new());
         for (name, config) in &self.config.stores {
             let place = config.place(name)?;
-            let path = self.home.join(place.path());
+            let Some(path) = place.path().map(|path| self.home.join(path)) else {
+                continue;
+            };
             let real = found(path.canonicalize()).cannot(format_args!("open {}", path.display()));
             let real = match real {
                 Ok(Some(real)) => real,
@@ -122,15 +128,13 @@ impl Project {
                 Place::Sqlite { table, column, .. } => {
                     format!("{table}\0{}", column.unwrap_or_default()).to_ascii_lowercase()
                 }
-                Place::Redb { table, .. } => table.to_owned(),
+                Place::Redb { table, .. } | Place::Postgres { table, .. } => table.to_owned(),
                 Place::JsonLines(_) | Place::Fixed(_) => String::new(),
                 Place::Folder(..) if config.domains.is_empty() => config.domain(name).to_owned(),
                 Place::Folder(..) => String::new(),
             };
             if let Some(other) = owners.insert((real.clone(), part), name) {
-                return Err(Error::usage(format!(
-                    "the stores `{other}` and `{name}` are in the same place; make them one store"
-                )));
+                return Err(in_the_same_place(other, name));
             }
             located.insert(name.as_str(), (real, place));
         }
@@ -144,15 +148,18 @@ impl Project {
         others: &[Opened],
     ) -> Result<Option<Opened>> {
         let config = &self.config.stores[name];
-        let path = self.home.join(config.place(name)?.path());
-        let Some((real, place)) = located.get(name) else {
-            return if config.optional {
-                Ok(None)
-            } else {
-                Err(missing(&path))
-            };
+        let place = config.place(name)?;
+        let path = self.home.join(place.path().unwrap_or(Path::new("")));
+        let real = match located.get(name) {
+            Some((real, _)) => real,
+            None if place.path().is_none() => Path::new(""),
+            None if config.optional => return Ok(None),
+            None => return Err(missing(&path)),
         };
-        let store = match place {
+        let store = match &place {
+            Place::Postgres { url, table, column } => {
+                self.postgres(name, *url, table, *column, others)?
+            }
             Place::Sqlite { table, column, .. } => sqlite(real, table, *column, config, others)?,
             Place::Redb { table, .. } => redb(real, table, config, others)?,
             Place::JsonLines(_) => Some(self.files(FileStore::json_lines(path), config)),
@@ -181,8 +188,59 @@ impl Project {
             keep: config.keep.or(self.config.keep).unwrap_or(DEFAULT_KEEP),
             commits_each: config.commit == Commit::Each,
             disposable: false,
-            path: real.clone(),
+            path: real.to_owned(),
         }))
+    }
+
+    /// Absent if the store is optional and its table does not exist.
+    #[cfg(feature = "postgres")]
+    fn postgres(
+        &self,
+        name: &str,
+        url: Url,
+        table: &str,
+        column: Option<&str>,
+        others: &[Opened],
+    ) -> Result<Option<AnyStore>> {
+        use crate::PostgresStore;
+        let (config, mut servers) = (&self.config.stores[name], Vec::new());
+        for other in others {
+            if let AnyStore::Postgres(store) = &other.store {
+                servers.push((&other.name, &**store));
+            }
+        }
+        let store = PostgresStore::open_from(&url.read()?, &self.home, table)?;
+        let store = store.among(servers.iter().map(|(_, store)| *store))?;
+        let store = column.into_iter().fold(store, PostgresStore::column);
+        let place = store.place()?;
+        if config.optional && place.is_none() {
+            return Ok(None);
+        }
+        for (other, store) in servers {
+            if place.is_some() && store.place()? == place {
+                return Err(in_the_same_place(other, name));
+            }
+        }
+        let store = (config.versioning().into_iter()).fold(store, PostgresStore::versioned_by);
+        let triggers = config.triggers.iter().flatten();
+        let store = triggers.fold(store, |store, (name, choice)| store.trigger(name, *choice));
+        let store = (config.verify_sql.iter()).fold(store, |store, query| store.verify_sql(query));
+        Ok(Some(AnyStore::Postgres(Box::new(store))))
+    }
+
+    #[cfg(not(feature = "postgres"))]
+    fn postgres(
+        &self,
+        _: &str,
+        url: Url,
+        _: &str,
+        _: Option<&str>,
+        _: &[Opened],
+    ) -> Result<Option<AnyStore>> {
+        url.read()?;
+        Err(Error::usage(
+            "this build has no PostgreSQL; turn on upcaster's `postgres` feature",
+        ))
     }
 
     fn surroundings(
@@ -231,6 +289,12 @@ impl Project {
             None => store,
         }))
     }
+}
+
+fn in_the_same_place(one: &str, other: &str) -> Error {
+    Error::usage(format!(
+        "the stores `{one}` and `{other}` are in the same place; make them one store"
+    ))
 }
 
 /// Absent if the store is optional and its table does not exist.

@@ -4,11 +4,13 @@ pub mod conformance;
 pub(crate) mod files;
 mod in_use;
 mod operation;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 pub(crate) mod private;
 #[cfg(feature = "redb")]
 pub(crate) mod redb;
 mod relation;
-#[cfg(feature = "sqlite")]
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub(crate) mod sql;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;

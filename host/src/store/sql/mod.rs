@@ -6,7 +6,7 @@ pub mod triggers;
 
 use std::fmt::Display;
 
-use super::{Access, Opening};
+use super::{Access, Opening, Operation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::locate::{Form, Versioning};
 
@@ -86,6 +86,13 @@ pub fn check_same_commit(others_commit_each: bool, opening: &Opening) -> Result<
             "it shares its database with a store that commits in another way; \
              give both the same `commit`, or migrate them one at a time",
         )),
+    }
+}
+
+pub fn check_operation(operation: &Operation) -> Result<(), &'static str> {
+    match operation {
+        Operation::Sql { .. } => Ok(()),
+        _ => Err("it is for a folder"),
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use crate::batch::{Change, Changes};
 use crate::error::{ErrorKind, Result};
 use crate::text::suggest;
 
@@ -24,6 +25,21 @@ pub enum Event {
     Update,
     Delete,
     Insert,
+}
+
+pub fn events_of(changes: &Changes) -> Vec<Event> {
+    let mut events = Vec::new();
+    for (_, change) in changes.iter() {
+        let event = match change {
+            Change::Keep => continue,
+            Change::Replace { .. } => Event::Update,
+            Change::Drop => Event::Delete,
+        };
+        if !events.contains(&event) {
+            events.push(event);
+        }
+    }
+    events
 }
 
 pub struct Trigger<D> {

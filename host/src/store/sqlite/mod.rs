@@ -33,9 +33,9 @@ use self::table::{Form, Table, quote};
 use self::triggers::Triggers;
 use self::writer::Writer;
 use super::sql::check_settings;
-use super::sql::triggers::{Event, TriggerChoice};
+use super::sql::triggers::{Event, TriggerChoice, events_of};
 use super::{
-    Batch, Change, Changes, Extent, Opening, Operation, Performed, PrivateFolder, Receipt, Record,
+    Batch, Changes, Extent, Opening, Operation, Performed, PrivateFolder, Receipt, Record,
     Relation, Stamp, Store,
 };
 use crate::cancel::Cancellation;
@@ -426,10 +426,7 @@ impl Store for SqliteStore<'_> {
     }
 
     fn check_operation(&self, operation: &Operation) -> Result<(), &'static str> {
-        match operation {
-            Operation::Sql { .. } => Ok(()),
-            _ => Err("it is for a folder"),
-        }
+        super::sql::check_operation(operation)
     }
 
     fn perform(&mut self, operation: &Operation) -> Result<Performed> {
@@ -467,17 +464,7 @@ impl Store for SqliteStore<'_> {
         if let Some(run) = self.open.as_mut().and_then(|open| open.sql.as_mut()) {
             run.has_passed = true;
         }
-        let mut events = Vec::new();
-        for (_, change) in changes.iter() {
-            let event = match change {
-                Change::Keep => continue,
-                Change::Replace { .. } => Event::Update,
-                Change::Drop => Event::Delete,
-            };
-            if !events.contains(&event) {
-                events.push(event);
-            }
-        }
+        let events = events_of(changes);
         if events.is_empty() {
             return Ok(());
         }
