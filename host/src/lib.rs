@@ -111,6 +111,9 @@ pub use crate::upcast::{Fate, Upcast};
 pub use crate::upcaster::{Held, Upcaster};
 pub use crate::version::Version;
 
+/// The version of postgres whose clients [`PostgresStore`] takes.
+#[cfg(feature = "postgres")]
+pub use ::postgres;
 /// The version of redb whose databases [`RedbStore`] takes.
 #[cfg(feature = "redb")]
 pub use ::redb;

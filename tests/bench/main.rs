@@ -4,6 +4,7 @@ mod declarative;
 mod languages;
 mod nested;
 mod players;
+mod postgres;
 mod python;
 mod sandbox;
 mod stores;
@@ -25,6 +26,7 @@ fn main() -> Result<()> {
         ("rename", declarative::lines),
         ("files", declarative::files),
         ("languages", languages::run),
+        ("postgres", postgres::run),
         ("python", python::calls),
         ("spark", python::spark),
         ("memory", stores::memory),

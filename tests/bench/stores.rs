@@ -115,7 +115,7 @@ pub struct Site(TempDir);
 
 pub struct Cost {
     pub seconds: f64,
-    peak_kib: f64,
+    pub peak_kib: f64,
 }
 
 impl Site {
@@ -145,14 +145,23 @@ impl Site {
                 "fixed = 'data/players'\ndomain = 'stats'"
             }
         };
-        fs::copy(plugin("player"), folder.join("player.wasm"))?;
-        let project = format!("plugins = ['player.wasm']\n[stores.player]\n{store}\n");
-        fs::write(folder.join("upcaster.toml"), project)?;
         fs::create_dir(folder.join("data"))?;
         site.reset()?;
+        site.configure(store)
+    }
+
+    /// For a store that is not in the folder.
+    pub fn of(store: &str) -> Result<Self> {
+        Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?).configure(store)
+    }
+
+    fn configure(self, store: &str) -> Result<Self> {
+        fs::copy(plugin("player"), self.path("player.wasm"))?;
+        let project = format!("plugins = ['player.wasm']\n[stores.player]\n{store}\n");
+        fs::write(self.path("upcaster.toml"), project)?;
         // Warms the compile cache.
-        site.upcaster("inspect")?;
-        Ok(site)
+        self.upcaster("inspect")?;
+        Ok(self)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -84,15 +84,19 @@ pub fn faults() -> Result<()> {
 pub fn bench(parts: &[String]) -> Result<()> {
     plugins::build()?;
     let mut tools = vec![JQ];
-    if parts.is_empty() || parts.iter().any(|part| part == "python" || part == "spark") {
+    let wants = |wanted| parts.is_empty() || parts.iter().any(|part| part == wanted);
+    if wants("python") || wants("spark") {
         python::install("release")?;
         tools.push(python::JAVA);
     }
-    run(
-        with_tools(&mut cargo("bench --locked --bench bench --"), &tools)?
-            .env("UPCASTER_PYTHON", python::interpreter())
-            .args(parts),
-    )
+    let mut bench = cargo("bench --locked --bench bench --");
+    if wants("postgres") {
+        python::add_psycopg()?;
+        with_postgres(&mut bench)?;
+    }
+    run(with_tools(&mut bench, &tools)?
+        .env("UPCASTER_PYTHON", python::interpreter())
+        .args(parts))
 }
 
 pub fn lint() -> Result<()> {

@@ -58,6 +58,16 @@ pub fn install(profile: &str) -> Result<PathBuf> {
     Ok(wheel)
 }
 
+/// For the script that the benchmark of PostgreSQL compares with.
+pub fn add_psycopg() -> Result<()> {
+    create_environment()?;
+    run(python(PIP_INSTALL).args([
+        "psycopg==3.3.11",
+        "psycopg-binary==3.3.11",
+        "typing-extensions",
+    ]))
+}
+
 pub fn interpreter() -> PathBuf {
     environment().join("bin/python")
 }

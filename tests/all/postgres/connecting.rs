@@ -4,7 +4,8 @@ use std::net::TcpListener;
 
 use upcaster::{Job, Mode, PostgresStore};
 
-use super::{DOC, Database, PROBE, SERVER, assert_has, to_2, trigger};
+use super::server::Server;
+use super::{DOC, Database, PROBE, SERVER, assert_has, certify, to_2, trigger};
 use crate::support::{Ran, Site, TO_2};
 
 fn failure_of(url: &str) -> String {
@@ -207,6 +208,26 @@ fn each_sslmode_trusts_what_libpq_would() {
 }
 
 #[test]
+fn a_self_signed_certificate_is_trusted_when_it_is_named() {
+    let settings = "ssl=on ssl_cert_file=../own.crt ssl_key_file=../own.key";
+    let server = Server::start(settings, |folder| {
+        certify(folder, "own", "-addext subjectAltName=IP:127.0.0.1");
+        certify(folder, "other", "-addext subjectAltName=IP:127.0.0.1");
+    });
+    let url = |name: &str| {
+        let roots = format!(
+            "verify-full&sslrootcert={}/{name}.crt",
+            server.folder.display()
+        );
+        server
+            .url("postgres", "postgres")
+            .replace("disable", &roots)
+    };
+    PostgresStore::open(&url("own"), "t", "doc").unwrap();
+    assert_has(failure_of(&url("other")), "invalid peer certificate");
+}
+
+#[test]
 fn a_lent_connection_outlasts_its_own_timeouts_and_gets_its_settings_back() {
     let db = Database::numbered("", 1);
     db.sql(&trigger(
@@ -220,7 +241,7 @@ fn a_lent_connection_outlasts_its_own_timeouts_and_gets_its_settings_back() {
                SET synchronous_commit = off; SET search_path = public, nowhere";
     client.batch_execute(own).unwrap();
     let state = |client: &mut postgres::Client| {
-        let sql = "SELECT string_agg(name || setting, ' ') FROM pg_settings";
+        let sql = "SELECT string_agg(name || setting, ' ') FROM pg_settings WHERE name !~ '[.]'";
         client.query_one(sql, &[]).unwrap().get::<_, String>(0)
     };
     let before = state(&mut client);

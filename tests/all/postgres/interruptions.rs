@@ -120,11 +120,11 @@ fn a_connection_that_is_lost_at_any_point_leaves_the_table_wholly_old_or_wholly_
         } else {
             sides
         };
-        for point in (0..).step_by(2) {
+        for point in 0.. {
             db.sql("DELETE FROM upcaster.history WHERE attempt::json ->> 'failure' IS NOT NULL");
             let jobs = &mut [Job::new("probe", store).to(2)];
             let run = PROBE.history(&mut jobs[0]).unwrap().pop();
-            relay.cut(point, false, point % 4 == 0);
+            relay.cut(point, false, point % 2 == 0);
             let result = match is_rollback {
                 false => PROBE.apply(jobs, &plan, Mode::Commit).map(drop),
                 true => PROBE.rollback(jobs, &[run], false).map(drop),
@@ -231,16 +231,16 @@ fn a_killed_backend_changes_nothing_and_is_in_the_history() {
 #[test]
 fn replicas_that_start_together_on_a_new_database_migrate_once() {
     let db = Database::numbered("", 50);
-    db.sql("UPDATE t SET doc = '{\"n\":0}'; CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u TABLE t");
+    db.sql("UPDATE t SET doc = '{\"v\":2,\"n\":0}'; CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u TABLE t");
     let start = std::sync::Barrier::new(6);
     let migrated: usize = thread::scope(|scope| {
         let replicas = ["t", "u", "t", "u", "t", "u"].map(|table| {
             let (url, start) = (db.url(), &start);
             scope.spawn(move || {
-                let store = &mut PostgresStore::open(&url, table, "doc").unwrap();
+                let store = PostgresStore::open(&url, table, "doc").unwrap();
+                let store = &mut store.versioned_by(Versioning::field("/v").unwrap());
                 start.wait();
-                let report = PROBE.run(&mut [Job::new("probe", store).from(2)], Mode::Commit);
-                report.unwrap().stores.len()
+                PROBE.migrate("probe", store).unwrap().stores.len()
             })
         });
         replicas.map(|replica| replica.join().unwrap()).iter().sum()
@@ -248,7 +248,7 @@ fn replicas_that_start_together_on_a_new_database_migrate_once() {
     assert_eq!(migrated, 2);
     assert_eq!(
         db.rows("SELECT doc FROM t UNION SELECT doc FROM u"),
-        [r#"{"n": 1}"#]
+        [r#"{"n": 1, "v": 3}"#]
     );
 }
 

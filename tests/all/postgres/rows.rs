@@ -177,11 +177,11 @@ fn only_changed_columns_are_written_and_any_later_edit_is_a_conflict() {
         "",
         r#"CREATE TABLE t (id int PRIMARY KEY, v int, n int, cents numeric, raw jsonb);
            CREATE TABLE log (id int);
-           INSERT INTO t VALUES (1, 2, 1, NULL, 'null'), (2, 2, NULL, 3, NULL), (3, 2, 5, 7, '[]')"#,
+           INSERT INTO t VALUES (1, 2, 1, 0, 'null'), (2, 2, 0, 3, NULL), (3, 2, 5, 7, '[]')"#,
     );
     let migrate = |store: &mut upcaster::PostgresStore| {
         PROBE.migrate("probe", store).unwrap();
-        let after = ["1|3|2|NULL|null", "2|3|NULL|300|NULL", "3|3|6|700|[]"];
+        let after = ["1|3|2|0|null", "2|3|1|300|NULL", "3|3|6|700|[]"];
         assert_eq!(db.rows("SELECT * FROM t ORDER BY id"), after);
     };
     let store = &mut db.row_store().versioned_by(Versioning::column("v"));

@@ -86,6 +86,31 @@ fn a_script_is_split_as_the_server_would_and_runs_with_the_connections_settings(
 }
 
 #[test]
+fn constraints_are_deferred_as_they_were_declared_and_a_function_may_have_a_body() {
+    let db = Database::new("", PEOPLE);
+    db.sql("CREATE TABLE child (t int REFERENCES t INITIALLY DEFERRED)");
+    let mut script = "INSERT INTO child VALUES (4); INSERT INTO t VALUES (4, 'Di');".to_owned();
+    if db.rows("SELECT current_setting('server_version_num')::int >= 140000") == ["t"] {
+        script +=
+            "CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; END;
+                   SELECT f()";
+    }
+    let (before, store) = (db.everything(), &mut db.row_store());
+    run(
+        store,
+        &[sql("one", &script, "DELETE FROM child")],
+        Mode::Commit,
+    )
+    .unwrap();
+    assert_eq!(
+        db.rows("SELECT name FROM t JOIN child ON child.t = id"),
+        ["Di"]
+    );
+    roll_back(store, false).unwrap();
+    assert_eq!(db.everything(), before);
+}
+
+#[test]
 fn sql_cannot_leave_the_transaction_or_the_database() {
     let db = Database::new("", PEOPLE);
     for (script, cause) in [

@@ -64,7 +64,7 @@ impl Scan {
             Ok(())
         })?;
         if taken > 0 {
-            self.page = taken * FULL_BYTES / batch.size().max(1);
+            self.page = (taken * FULL_BYTES / batch.size().max(1)).min(4 * taken);
             self.last = Some(reader.address);
         }
         Ok(())

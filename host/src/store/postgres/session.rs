@@ -25,6 +25,18 @@ const WRITER: i64 = i64::from_be_bytes(*b"upcaster");
 /// the table.
 const STALE: Duration = Duration::from_millis(100);
 
+/// No command puts constraints back to what they were declared as.
+const CHECK_DEFERRED: &str = "
+    SET CONSTRAINTS ALL IMMEDIATE;
+    DO $$ DECLARE name text; BEGIN
+      FOR name IN SELECT format('%s.%I', connamespace::regnamespace, conname) FROM pg_constraint
+                  WHERE has_schema_privilege(connamespace, 'USAGE')
+                    AND NOT pg_is_other_temp_schema(connamespace)
+                  GROUP BY connamespace, conname HAVING every(condeferred) LOOP
+        EXECUTE 'SET CONSTRAINTS ' || name || ' DEFERRED';
+      END LOOP;
+    END $$";
+
 pub type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
 enum Handle<'c> {
@@ -209,13 +221,14 @@ impl<'c> Session<'c> {
             // A request to cancel holds no secret that lasts.
             Handle::Lent(_) => tls::connector(Check::Nothing, None)?,
         };
-        let client = handle.client();
-        self.active.replace(Some(Active {
-            settings: Settings::of(client, opening.lock_wait)?,
-            watchdog: Watchdog::start(client.cancel_token(), tls, opening.cancellation.clone())?,
-            opening: opening.clone(),
-        }));
+        let token = handle.client().cancel_token();
         drop(handle);
+        let active = Active {
+            settings: Settings::of(self, opening.lock_wait)?,
+            watchdog: Watchdog::start(token, tls, opening.cancellation.clone())?,
+            opening: opening.clone(),
+        };
+        self.active.replace(Some(active));
         self.begin_after("")?;
         let function = match opening.access {
             Access::Read if !self.is_in_doubt.get() => return Ok(()),
@@ -303,9 +316,9 @@ impl<'c> Session<'c> {
         })
     }
 
-    /// A table with checks pending cannot be altered.
+    /// Makes the checks that are pending, with which a table cannot be altered.
     pub fn check_deferred(&self) -> Result<()> {
-        (self.run("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED")).map_err(|fault| {
+        self.run(CHECK_DEFERRED).map_err(|fault| {
             let is_broken = fault.is_about_a_row();
             fault.into_error(|cause| match is_broken {
                 true => Error::storage(format!(

@@ -3,9 +3,11 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use postgres::{Client, SimpleQueryMessage};
+use postgres::SimpleQueryMessage;
+use postgres::error::SqlState;
 
-use super::fault::{Outcome, Unable};
+use super::fault::{Fault, Unable};
+use super::session::Session;
 use crate::error::{Error, Result};
 use crate::store::sql::within_a_transaction;
 
@@ -60,18 +62,17 @@ pub fn literal(text: &str) -> String {
 
 impl Settings {
     /// Refuses a connection that is within a transaction.
-    pub fn of(client: &mut Client, lock_wait: Duration) -> Result<Self> {
+    pub fn of(session: &Session, lock_wait: Duration) -> Result<Self> {
         let names = ["server_version_num", "synchronous_commit"].into_iter();
         let mut sql = "SELECT now() = statement_timestamp()".to_owned();
         for name in names.chain(SETTINGS.map(|(name, ..)| name)) {
             let _ = write!(sql, ", current_setting('{name}')");
         }
-        let messages: Outcome<_> = match client.simple_query(&sql) {
-            Err(error) if error.code().is_some_and(|code| code.code() == "25P02") => {
-                return Err(within_a_transaction());
-            }
-            other => other.map_err(Into::into),
-        };
+        let messages = session.call(|client| client.simple_query(&sql));
+        let has_failed = |fault: &Fault| fault.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION);
+        if messages.as_ref().is_err_and(has_failed) {
+            return Err(within_a_transaction());
+        }
         let mut values = Vec::new();
         for message in messages.unable_to("read the connection's settings")? {
             if let SimpleQueryMessage::Row(row) = message {
@@ -104,7 +105,7 @@ impl Settings {
         Ok(Self { inherited, always })
     }
 
-    /// The statements that begin with nothing but utility commands, and so take no snapshot.
+    /// These take no snapshot.
     pub fn at_start(&self) -> String {
         self.always.clone() + &self.for_author(Author::Upcaster)
     }

@@ -90,8 +90,7 @@ impl Runner<'_, '_> {
     fn execute(&self, what: &str, statements: &[&str]) -> Result<()> {
         let (session, action) = (self.session, format!("run {what}"));
         let [before, after] = session.settings_for(Author::User)?;
-        // A table with checks pending could not be altered by the next statement.
-        (session.run(&format!("{before} SET CONSTRAINTS ALL IMMEDIATE"))).unable_to(&action)?;
+        session.run(&before).unable_to(&action)?;
         for statement in statements {
             let ran = session.stream(statement, &[], |_| Ok(()));
             ran.map_err(|fault| {

@@ -84,10 +84,13 @@ impl Verifier {
     /// Where any certificate will do, so will one of X.509 version 1, which rustls cannot read.
     fn signature(
         &self,
+        certificate: &CertificateDer,
         verdict: Verdict<HandshakeSignatureValid>,
     ) -> Verdict<HandshakeSignatureValid> {
         match self.check {
-            Check::Nothing => Ok(HandshakeSignatureValid::assertion()),
+            Check::Nothing if ParsedCertificate::try_from(certificate).is_err() => {
+                Ok(HandshakeSignatureValid::assertion())
+            }
             _ => verdict,
         }
     }
@@ -129,7 +132,10 @@ impl ServerCertVerifier for Verifier {
         signed: &DigitallySignedStruct,
     ) -> Verdict<HandshakeSignatureValid> {
         let verify = crypto::verify_tls12_signature;
-        self.signature(verify(message, certificate, signed, &self.algorithms))
+        self.signature(
+            certificate,
+            verify(message, certificate, signed, &self.algorithms),
+        )
     }
 
     fn verify_tls13_signature(
@@ -139,7 +145,10 @@ impl ServerCertVerifier for Verifier {
         signed: &DigitallySignedStruct,
     ) -> Verdict<HandshakeSignatureValid> {
         let verify = crypto::verify_tls13_signature;
-        self.signature(verify(message, certificate, signed, &self.algorithms))
+        self.signature(
+            certificate,
+            verify(message, certificate, signed, &self.algorithms),
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
