@@ -13,6 +13,7 @@ use crate::error::{Cannot, Error, Result};
 use crate::store::files::lines::BYTE_ORDER_MARK;
 #[cfg(feature = "redb")]
 use crate::store::redb::discover as redb;
+use crate::store::sql::documents::Documents;
 use crate::store::sqlite::document_columns;
 use crate::version::Version;
 
@@ -44,7 +45,8 @@ struct Found {
 impl Project {
     /// Writes a project file for a database, a JSON Lines file or a folder, and makes a folder
     /// for plugins beside it. With no `data`, it takes the databases and JSON Lines files beside
-    /// the project file. Returns what it wrote, and never replaces a file.
+    /// the project file. `data` may also be a PostgreSQL URL, whose password is left out.
+    /// Returns what it wrote, and never replaces a file.
     pub fn init(file: &Path, data: Option<&Path>) -> Result<String> {
         let action = format!("write {}", file.display());
         if file.symlink_metadata().is_ok() {
@@ -60,6 +62,9 @@ impl Project {
             .canonicalize()
             .cannot(&action)?;
         let found = match data {
+            Some(url) if url.to_string_lossy().contains("://") => {
+                look_at_server(&url.to_string_lossy(), &home)?
+            }
             Some(data) if !data.exists() => {
                 return Err(Error::usage(format!(
                     "{} does not exist; check the path",
@@ -71,8 +76,8 @@ impl Project {
         };
         if found.is_empty() {
             return Err(Error::usage(
-                "found no records; name a SQLite or redb database that holds JSON or blobs, \
-                 a JSON Lines file or a folder: `upcaster init PATH`",
+                "found no records; name a SQLite, PostgreSQL or redb database that holds JSON or \
+                 blobs, a JSON Lines file or a folder: `upcaster init PATH`",
             ));
         }
         let text = render(&found);
@@ -112,24 +117,9 @@ fn look_at(data: &Path, home: &Path) -> Result<Vec<Found>> {
     }
     if starts_with(&real, SQLITE_MAGIC) {
         let columns = document_columns(&real, SAMPLES)?;
-        let in_table = |table: &str| columns.iter().filter(|(other, ..)| other == table).count();
-        let found = columns
-            .iter()
-            .cloned()
-            .map(|(table, column, samples)| Found {
-                settings: format!(
-                    "sqlite = {path}\ntable = {}\ncolumn = {}\n",
-                    quoted(&table),
-                    quoted(&column)
-                ),
-                name: if in_table(&table) > 1 {
-                    format!("{table}_{column}")
-                } else {
-                    table
-                },
-                samples,
-            });
-        return Ok(found.collect());
+        return Ok(stores_in(&format!("sqlite = {path}"), &columns, |table| {
+            table
+        }));
     }
     let lines =
         BufReader::new(fs::File::open(&real).cannot(&action)?.take(SAMPLE_BYTES)).split(b'\n');
@@ -157,12 +147,51 @@ fn look_at(data: &Path, home: &Path) -> Result<Vec<Found>> {
     }])
 }
 
+/// `place` is the setting that names the database, and `bare` takes the schema off a table.
+fn stores_in(place: &str, columns: &[Documents], bare: fn(&str) -> &str) -> Vec<Found> {
+    let in_table = |table: &str| columns.iter().filter(|(other, ..)| other == table).count();
+    let found = columns.iter().map(|(table, column, samples)| Found {
+        settings: format!(
+            "{place}\ntable = {}\ncolumn = {}\n",
+            quoted(table),
+            quoted(column)
+        ),
+        name: match in_table(table) {
+            1 => bare(table).to_owned(),
+            _ => format!("{}_{column}", bare(table)),
+        },
+        samples: samples.clone(),
+    });
+    found.collect()
+}
+
+#[cfg(feature = "postgres")]
+fn look_at_server(url: &str, home: &Path) -> Result<Vec<Found>> {
+    use crate::store::postgres::discover;
+    let place = format!(
+        "# Give any password in PGPASSWORD, or use postgres_env = \"DATABASE_URL\" in place of this:\n\
+         postgres = {}",
+        quoted(&discover::without_password(url)?)
+    );
+    let columns = discover::document_columns(url, home, SAMPLES)?;
+    Ok(stores_in(&place, &columns, |table| {
+        table.rsplit('.').next().unwrap_or(table).trim_matches('"')
+    }))
+}
+
+#[cfg(not(feature = "postgres"))]
+fn look_at_server(_: &str, _: &Path) -> Result<Vec<Found>> {
+    Err(super::stores::no_postgres())
+}
+
 /// Takes the tables of bytes, and those of strings that are JSON objects or lists.
 #[cfg(feature = "redb")]
 fn look_at_redb(file: &Path, path: &str) -> Result<Vec<Found>> {
-    let is_document = |value: &Vec<u8>| matches!(value.trim_ascii_start(), [b'{' | b'[', ..]);
+    use crate::store::sql::documents::starts_as_json;
     let found = (redb::sample_tables(file, SAMPLES)?.into_iter())
-        .filter(|sampled| !sampled.holds_text || sampled.values.iter().all(is_document))
+        .filter(|sampled| {
+            !sampled.holds_text || sampled.values.iter().all(|value| starts_as_json(value))
+        })
         .map(|sampled| Found {
             settings: format!("redb = {path}\ntable = {}\n", quoted(&sampled.table)),
             name: sampled.table,

@@ -238,9 +238,7 @@ impl Project {
         _: &[Opened],
     ) -> Result<Option<AnyStore>> {
         url.read()?;
-        Err(Error::usage(
-            "this build has no PostgreSQL; turn on upcaster's `postgres` feature",
-        ))
+        Err(no_postgres())
     }
 
     fn surroundings(
@@ -289,6 +287,11 @@ impl Project {
             None => store,
         }))
     }
+}
+
+#[cfg(not(feature = "postgres"))]
+pub fn no_postgres() -> Error {
+    Error::usage("this build has no PostgreSQL; turn on upcaster's `postgres` feature")
 }
 
 fn in_the_same_place(one: &str, other: &str) -> Error {

@@ -116,6 +116,19 @@ fn jsonb_holds_what_the_server_would_make_of_any_result_and_shows_no_false_confl
 }
 
 #[test]
+fn a_database_in_another_encoding_gives_steps_utf8_and_shows_no_false_conflict() {
+    let db = Database::in_encoding("LATIN1", "", PLAIN);
+    db.sql(r#"INSERT INTO t VALUES (1, '{"é":1,"zz":2,"a":3}')"#);
+    db.sql(&trigger("idle", "BEFORE UPDATE", "RETURN new"));
+    let store = &mut db.store().trigger("idle", TriggerChoice::Fire);
+    db.there_and_back(store, |_| {
+        assert_eq!(db.docs(), [r#"{"b": 3, "é": 1, "zz": 2}"#])
+    });
+    db.sql(&format!("UPDATE t SET doc = {}", becoming(r#""\u20ac""#)));
+    assert_has(&db.failures(store)[0], "LATIN1");
+}
+
+#[test]
 fn every_record_that_the_server_would_refuse_or_alter_is_listed() {
     let db = Database::numbered("", 300);
     db.sql(

@@ -84,9 +84,13 @@ impl Deref for Database {
 
 impl Database {
     fn new(settings: &str, statements: &str) -> Self {
+        Self::in_encoding("UTF8", settings, statements)
+    }
+
+    fn in_encoding(encoding: &str, settings: &str, statements: &str) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("d{}", COUNT.fetch_add(1, Ordering::Relaxed));
-        let create = format!("CREATE DATABASE {name} TEMPLATE template0");
+        let create = format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING {encoding}");
         SERVER.connect("postgres").batch_execute(&create).unwrap();
         let database = Self {
             client: Mutex::new(SERVER.connect(&name)),

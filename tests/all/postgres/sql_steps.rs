@@ -227,7 +227,9 @@ fn the_tables_triggers_need_deciding() {
     );
     let store = db.row_store().trigger("touch", TriggerChoice::Skip);
     let store = &mut store.trigger("audit", TriggerChoice::Fire);
-    run(store, &[sql("one", script, "SELECT 1")], Mode::Commit).unwrap();
+    let script = format!("{script}; ALTER TRIGGER touch ON t RENAME TO stamp");
+    let undo_sql = "ALTER TRIGGER stamp ON t RENAME TO touch";
+    run(store, &[sql("one", &script, undo_sql)], Mode::Commit).unwrap();
     assert_eq!(db.rows("SELECT * FROM t JOIN log USING (id)"), ["1|Al|1.0"]);
     assert_eq!(db.rows("SELECT DISTINCT tgenabled FROM pg_trigger"), ["O"]);
 }

@@ -9,7 +9,7 @@ use crate::terminal::Terminal;
 /// Write a project file from a look at a database, a JSON Lines file or a folder
 #[derive(clap::Args)]
 pub struct Init {
-    /// The data [default: the databases and JSON Lines files beside the project file]
+    /// The data, or a PostgreSQL URL [default: the databases and JSON Lines files beside the project file]
     path: Option<PathBuf>,
 }
 

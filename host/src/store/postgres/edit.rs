@@ -34,10 +34,13 @@ impl<'a> Cell<'a> {
 
     /// Takes the text that the column has afterwards.
     pub fn check(&self, column: &Column, stored: Option<&str>) -> Result<(), String> {
-        let mut json = Vec::new();
-        let (given, stored) = match &self.member {
-            None if self.text.as_deref() == stored => return Ok(()),
-            None => (self.text.as_deref(), stored),
+        let (mut json, text) = (Vec::new(), self.text.as_deref());
+        let jsonb = text
+            .filter(|_| column.kind == Kind::Jsonb)
+            .map(str::as_bytes);
+        let (given, stored) = match self.member.as_deref().or(jsonb) {
+            None if text == stored => return Ok(()),
+            None => (text, stored),
             Some(member) => {
                 column.push_member(stored, &mut json);
                 match (Value::parse(member), Value::parse(&json)) {

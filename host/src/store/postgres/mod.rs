@@ -2,6 +2,9 @@
 
 mod applied;
 mod column;
+// `init` comes with SQLite.
+#[cfg(feature = "sqlite")]
+pub mod discover;
 mod edit;
 mod effects;
 mod fault;

@@ -10,6 +10,7 @@ use postgres::types::{ToSql, Type};
 
 use super::column::{Column, Kind, Notation};
 use super::fault::Outcome;
+use super::jsonb::normalise;
 use super::session::Session;
 use super::table::{Form, Table};
 use crate::batch::{Batch, FULL_BYTES, Record};
@@ -169,7 +170,7 @@ impl<'t> Reader<'t> {
             push_version(row.try_get(first)?, &mut self.body);
             first += 1;
         }
-        let body = match self.form {
+        match self.form {
             Form::Column(_) => {
                 let record = match self.parts[0].kind {
                     Kind::Bytes => row.try_get::<_, Option<&[u8]>>(first)?,
@@ -182,11 +183,13 @@ impl<'t> Reader<'t> {
                     }
                     return Ok(());
                 };
-                if self.version.is_some() {
+                // In another encoding, names have other lengths, and so another order.
+                let (start, kind) = (self.body.len(), self.parts[0].kind);
+                let is_normalised = (kind == Kind::Jsonb && !self.table.is_utf8)
+                    && normalise(record, usize::MAX, &mut self.body).is_ok();
+                if !is_normalised {
+                    self.body.truncate(start);
                     self.body.extend_from_slice(record);
-                    &self.body
-                } else {
-                    record
                 }
             }
             Form::Row => {
@@ -198,16 +201,12 @@ impl<'t> Reader<'t> {
                     column.push_member(row.try_get(first + n)?, &mut self.body);
                 }
                 self.body.push(b'}');
-                &self.body
             }
-            Form::Image => {
-                write_image(&self.parts, row, first, &mut self.body)?;
-                &self.body
-            }
-        };
+            Form::Image => write_image(&self.parts, row, first, &mut self.body)?,
+        }
         batch.push(Record {
             key: &self.key,
-            body,
+            body: &self.body,
             address: self.address.as_bytes(),
             tag: 0,
         });

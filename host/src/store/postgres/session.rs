@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use postgres::error::SqlState;
+use postgres::error::{Severity, SqlState};
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::{ToSql, Type};
 use postgres::{Client, Row};
@@ -129,7 +129,8 @@ impl<'c> Session<'c> {
         run: impl FnOnce(&mut Client) -> Result<T, postgres::Error>,
     ) -> Outcome<T> {
         run(self.handle.borrow_mut().client()).map_err(|error| {
-            let is_fatal = (error.as_db_error()).is_none_or(|error| error.severity() != "ERROR");
+            let is_fatal = (error.as_db_error())
+                .is_none_or(|error| error.parsed_severity() != Some(Severity::Error));
             self.is_broken.set(self.is_broken.get() || is_fatal);
             error.into()
         })

@@ -138,6 +138,8 @@ pub struct Table {
     pub versions: Option<usize>,
     /// Those of `SELECT`, `INSERT`, `UPDATE` and `DELETE` that the role has.
     privileges: Vec<String>,
+    /// Whether that is the database's encoding.
+    pub is_utf8: bool,
 }
 
 /// Domains are followed down to their base.
@@ -177,7 +179,8 @@ const RELATION: &str = "
            relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
            EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled <> 'D'),
            ARRAY(SELECT p FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p
-                 WHERE has_table_privilege(c.oid, p))
+                 WHERE has_table_privilege(c.oid, p)),
+           getdatabaseencoding() = 'UTF8'
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE nspname = $1::name AND relname = $2::name";
 
@@ -191,9 +194,14 @@ impl Table {
     fn read(session: &Session, name: &Name) -> Result<Option<(Self, Option<Error>)>> {
         let found = session.rows(RELATION, &[&name.schema, &name.table], |row| {
             let flags = [1, 2, 3, 4].map(|n| row.try_get(n).unwrap_or(true));
-            Ok((row.try_get::<_, String>(0)?, flags, row.try_get(5)?))
+            Ok((
+                row.try_get::<_, String>(0)?,
+                flags,
+                row.try_get(5)?,
+                row.try_get(6)?,
+            ))
         })?;
-        let Some((oid, flags, privileges)) = found.into_iter().next() else {
+        let Some((oid, flags, privileges, is_utf8)) = found.into_iter().next() else {
             return Ok(None);
         };
         let columns = session.rows(COLUMNS, &[&oid], |row| {
@@ -218,6 +226,7 @@ impl Table {
             records: None,
             versions: None,
             privileges,
+            is_utf8,
         };
         Ok(Some((table, obstacle(&name.shown(), flags))))
     }

@@ -4,12 +4,11 @@ use super::fault::Unable;
 use super::session::Session;
 use super::table::{Form, Table, family};
 use crate::error::{Error, Result};
-use crate::store::sql::quote;
 use crate::store::sql::triggers::{Choices, Event, Trigger, Triggers};
 
 pub struct Definition {
-    /// Each table that has a trigger of this name, as SQL, and the words that enable it there.
-    tables: Vec<(String, String)>,
+    /// The oid of each trigger of this name, and the word that says when it is enabled.
+    copies: Vec<(String, String)>,
     may_alter: bool,
     /// The source of its function.
     pub source: String,
@@ -32,11 +31,10 @@ impl Triggers<Definition> {
             "SELECT tgname::text, tgtype,
                     ARRAY(SELECT attname::text FROM pg_attribute
                           WHERE attrelid = tgrelid AND attnum = ANY (tgattr)),
-                    format('%I.%I', nspname, relname),
+                    g.oid::text,
                     CASE tgenabled WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' ELSE '' END,
                     pg_has_role(relowner, 'USAGE'), prosrc
-             FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
-               JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_proc p ON p.oid = tgfoid
+             FROM pg_trigger g JOIN pg_class c ON c.oid = tgrelid JOIN pg_proc p ON p.oid = tgfoid
              WHERE tgrelid IN {}
                AND (NOT tgisinternal OR pronamespace <> 'pg_catalog'::regnamespace)
                AND tgenabled IN ('A', CASE current_setting('session_replication_role')
@@ -64,14 +62,14 @@ impl Triggers<Definition> {
                 name,
                 events: Vec::new(),
                 definition: Definition {
-                    tables: Vec::new(),
+                    copies: Vec::new(),
                     may_alter: true,
                     source: row.try_get(6)?,
                 },
             });
             let events = EVENTS.iter().filter(|(bit, _)| bits & bit != 0);
             trigger.events.extend(events.map(|(_, event)| *event));
-            (trigger.definition.tables).push((row.try_get(3)?, row.try_get(4)?));
+            (trigger.definition.copies).push((row.try_get(3)?, row.try_get(4)?));
             trigger.definition.may_alter &= row.try_get::<_, bool>(5)?;
             all.push(trigger);
             Ok(())
@@ -110,21 +108,19 @@ impl Triggers<Definition> {
         if self.skips_any() {
             session.check_deferred()?;
         }
-        // A SQL step may have dropped it, or made it anew.
-        let exists =
-            "SELECT 1 FROM pg_trigger WHERE tgrelid = to_regclass($1) AND tgname = $2::name";
+        // A SQL step may have renamed it, or dropped it.
+        let sql =
+            "SELECT format('ALTER TABLE ONLY %s %s TRIGGER %I', tgrelid::regclass, $2, tgname)
+                   FROM pg_trigger WHERE oid = $1::oid";
         for Trigger {
             name, definition, ..
         } in self.skipped()
         {
-            for (table, mode) in &definition.tables {
-                if !session.rows(exists, &[table, name], |_| Ok(()))?.is_empty() {
-                    let (action, trigger) = (action(mode), quote(name));
-                    (session.run(&format!(
-                        "ALTER TABLE ONLY {table} {action} TRIGGER {trigger}"
-                    )))
+            for (oid, mode) in &definition.copies {
+                let found: Vec<String> =
+                    session.rows(sql, &[oid, &action(mode)], |row| row.try_get(0))?;
+                (session.run(&found.concat()))
                     .unable_to(format_args!("set the trigger `{name}` aside"))?;
-                }
             }
         }
         Ok(())

@@ -131,12 +131,14 @@ impl Server {
         let config = parts.without(&TLS_PARAMETERS).parse::<Config>();
         let mut config = config.map_err(|error| wrong(describe(&error)))?;
         if config.get_hosts().is_empty() {
-            let Some(address) = config.get_hostaddrs().first().copied() else {
-                return Err(wrong(
-                    "it names no host, and no folder of a socket; add one",
-                ));
-            };
-            config.host(&address.to_string());
+            for address in config.get_hostaddrs().to_vec() {
+                config.host(&address.to_string());
+            }
+        }
+        if config.get_hosts().is_empty() {
+            return Err(wrong(
+                "it names no host, and no folder of a socket; add one",
+            ));
         }
         let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         if let (None, Some(password)) = (config.get_password(), variable("PGPASSWORD")) {
@@ -192,7 +194,11 @@ impl Server {
         patient.map_err(|error| {
             let cause = describe(&error);
             let remedy = match () {
-                () if cause.contains("password") => "give the password in the URL or in PGPASSWORD",
+                () if error.code() == Some(&SqlState::INVALID_PASSWORD)
+                    || cause.contains("password") =>
+                {
+                    "give the password in the URL or in PGPASSWORD"
+                }
                 () if cause.contains("TLS") => "check `sslmode`, `sslrootcert` and the host's name",
                 () => "check the URL, and that the server is running",
             };

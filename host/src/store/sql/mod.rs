@@ -1,5 +1,7 @@
 //! What the stores in SQL databases have in common, apart from any dialect.
 
+#[cfg(feature = "sqlite")]
+pub mod documents;
 pub mod row;
 pub mod steps;
 pub mod triggers;

@@ -7,9 +7,7 @@ use rusqlite::types::ValueRef;
 use super::SqliteStore;
 use super::table::{quote, rows};
 use crate::error::Result;
-
-/// A table, its column, and some of that column's values.
-pub type Documents = (String, String, Vec<Vec<u8>>);
+use crate::store::sql::documents::{Documents, choose_documents, starts_as_json};
 
 /// The columns whose first `samples` values are all blobs, or JSON objects or lists.
 pub fn document_columns(file: &Path, samples: usize) -> Result<Vec<Documents>> {
@@ -38,21 +36,7 @@ pub fn document_columns(file: &Path, samples: usize) -> Result<Vec<Documents>> {
             })
         })?;
         let values: Option<Vec<_>> = values.into_iter().collect();
-        found.extend(
-            values
-                .filter(|values| !values.is_empty())
-                .map(|values| (table, column, values)),
-        );
+        found.extend(values.map(|values| (table, column, values)));
     }
-    // Beside a column of JSON, blobs are more likely pictures than records.
-    let is_json = |values: &[Vec<u8>]| values.iter().all(|value| starts_as_json(value));
-    let with_json: Vec<_> = (found.iter().filter(|(.., values)| is_json(values)))
-        .map(|(table, ..)| table.clone())
-        .collect();
-    found.retain(|(table, _, values)| is_json(values) || !with_json.contains(table));
-    Ok(found)
-}
-
-fn starts_as_json(value: &[u8]) -> bool {
-    matches!(value.trim_ascii_start(), [b'{' | b'[', ..])
+    Ok(choose_documents(found))
 }
