@@ -48,7 +48,7 @@ pub fn run() -> Result<()> {
 }
 
 /// Builds the language's conformance plugin, and returns the index of its step for players.
-fn build(language: &str, domain: &str, out: &Path) -> Result<u32> {
+pub fn build(language: &str, domain: &str, out: &Path) -> Result<u32> {
     let folder = TempDir::new()?;
     let folder = folder.path().join(language);
     let source = PluginSource::create(&folder, language)?;

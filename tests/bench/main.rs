@@ -1,8 +1,12 @@
 //! `cargo xtask bench [PART...]`. Each comparison is measured side by side, in this one run.
 
 mod declarative;
+mod extism;
 mod languages;
 mod nested;
+#[path = "../all/support/notebook.rs"]
+mod notebook;
+mod peers;
 mod players;
 mod postgres;
 mod python;
@@ -20,6 +24,11 @@ type Part = fn() -> Result<()>;
 
 fn main() -> Result<()> {
     let parts: [(&str, Part); _] = [
+        ("sqlite", peers::sqlite),
+        ("lines", peers::json_lines),
+        ("extism", extism::run),
+        ("notebooks", peers::notebooks),
+        ("idle", peers::nothing_to_do),
         ("sandbox", sandbox::run),
         ("nested", nested::run),
         ("fixed", stores::fixed),

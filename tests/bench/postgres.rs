@@ -37,7 +37,10 @@ pub fn run() -> Result<()> {
     let python =
         std::env::var_os("UPCASTER_PYTHON").context("run this with `cargo xtask bench`")?;
     let script = |way: &str| {
-        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/bench/postgres.py");
+        let file = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../tests/bench/peers/psycopg_script.py"
+        );
         let status = Command::new(&python)
             .args(["-I", file, &url, way])
             .status()?;

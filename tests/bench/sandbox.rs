@@ -16,7 +16,7 @@ wasmtime::component::bindgen!({ path: "../wit/1.0.0", world: "plugin" });
 
 use exports::upcaster::plugin::migrations::Outcome;
 
-const RECORDS: u64 = 4000;
+pub const RECORDS: u64 = 4000;
 const ROUNDS: usize = 15;
 const ROUND_TIME: Duration = Duration::from_millis(40);
 
@@ -152,7 +152,7 @@ pub fn upcaster<'a>(case: &'a Case, fresh: bool) -> Result<Way<'a>> {
     }))
 }
 
-fn one_at_a_time<'a>(case: &'a Case) -> Result<Way<'a>> {
+pub fn one_at_a_time<'a>(case: &'a Case) -> Result<Way<'a>> {
     let migrator = migrator(case, false)?;
     Ok(Box::new(move |sink| {
         for record in &case.records {

@@ -177,14 +177,19 @@ impl Site {
         Ok(())
     }
 
-    pub fn upcaster(&self, arguments: &str) -> Result<Cost> {
-        let start = Instant::now();
-        let mut child = Command::new(env!("CARGO_BIN_EXE_upcaster"))
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_upcaster"));
+        command
             .args(arguments.split(' '))
             .current_dir(self.0.path())
             .env("UPCASTER_CACHE_DIR", self.0.path().join("cache"))
-            .stdout(Stdio::null())
-            .spawn()?;
+            .stdout(Stdio::null());
+        command
+    }
+
+    pub fn upcaster(&self, arguments: &str) -> Result<Cost> {
+        let start = Instant::now();
+        let mut child = self.command(arguments).spawn()?;
         // A child's `ru_maxrss` begins at its parent's size, so the kernel's own mark is read.
         let status_file = format!("/proc/{}/status", child.id());
         let mut peak_kib = f64::NAN;

@@ -1,4 +1,4 @@
-//! Tests, lints and benchmarks, over both workspaces.
+//! Tests and lints, over both workspaces.
 
 use std::{env, panic, thread};
 
@@ -14,11 +14,6 @@ const JAVA: Tool = Tool {
     program: "javac",
     version: "javac",
     package: "openjdk=17",
-};
-const JQ: Tool = Tool {
-    program: "jq",
-    version: "jq-1.8",
-    package: "jq=1.8",
 };
 
 pub fn test(arguments: &[String]) -> Result<()> {
@@ -79,24 +74,6 @@ pub fn faults() -> Result<()> {
         cargo("test --locked --release --test all faults:: -- --skip field_faults --nocapture")
             .env("UPCASTER_FAULTS", "long"),
     )
-}
-
-pub fn bench(parts: &[String]) -> Result<()> {
-    plugins::build()?;
-    let mut tools = vec![JQ];
-    let wants = |wanted| parts.is_empty() || parts.iter().any(|part| part == wanted);
-    if wants("python") || wants("spark") {
-        python::install("release")?;
-        tools.push(python::JAVA);
-    }
-    let mut bench = cargo("bench --locked --bench bench --");
-    if wants("postgres") {
-        python::add_psycopg()?;
-        with_postgres(&mut bench)?;
-    }
-    run(with_tools(&mut bench, &tools)?
-        .env("UPCASTER_PYTHON", python::interpreter())
-        .args(parts))
 }
 
 pub fn lint() -> Result<()> {

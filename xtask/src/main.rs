@@ -1,5 +1,6 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
+mod bench;
 mod checks;
 mod demo;
 mod packaging;
@@ -37,7 +38,7 @@ fn main() -> Result<()> {
         Some(("lint", [])) => checks::lint(),
         Some(("faults", [])) => checks::faults(),
         Some(("packaging", [])) => plugins::build().and_then(|()| packaging::check()),
-        Some(("bench", rest)) => checks::bench(rest),
+        Some(("bench", rest)) => bench::run_parts(rest),
         Some(("plugins", [])) => plugins::build(),
         _ => bail!(USAGE),
     }

@@ -58,14 +58,11 @@ pub fn install(profile: &str) -> Result<PathBuf> {
     Ok(wheel)
 }
 
-/// For the script that the benchmark of PostgreSQL compares with.
-pub fn add_psycopg() -> Result<()> {
+/// Installs what a file of requirements names, and what that needs.
+pub fn add(requirements: &str) -> Result<()> {
     create_environment()?;
-    run(python(PIP_INSTALL).args([
-        "psycopg==3.3.11",
-        "psycopg-binary==3.3.11",
-        "typing-extensions",
-    ]))
+    let install = PIP_INSTALL.trim_end_matches(" --no-deps");
+    run(python(install).arg("-r").arg(root().join(requirements)))
 }
 
 pub fn interpreter() -> PathBuf {

@@ -1,5 +1,7 @@
 //! A folder with a project in it, and the real binary to run there.
 
+pub mod notebook;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
