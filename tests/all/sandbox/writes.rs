@@ -81,6 +81,12 @@ fn a_mark_is_shared_only_by_stores_that_it_covers() {
         format!("(if (local.get $d) (then {first}) (else {first}))"),
         format!("(block (br_if 0 (local.get $c)) {first}) {first}"),
         format!(
+            "(block (block (br_if 1 (local.get $c))) {first} (br_if 0 (local.get $c))) {first}"
+        ),
+        format!("(block (block (br_table 0 0 1 0 (local.get $c))) {first}) {first}"),
+        format!("(block (block (br_table 0 1 (local.get $c))) {first}) {first}"),
+        format!("(block (loop (br_if 1 (local.get $c)) {first})) {first}"),
+        format!(
             "{first}
              (loop {first} {moved}
                (br_if 0 (local.tee $c (i32.sub (local.get $c) (i32.const 1)))))"
@@ -92,6 +98,13 @@ fn a_mark_is_shared_only_by_stores_that_it_covers() {
         pieces.extend(others.map(|offset| format!("{first} {between} {}", byte(offset))));
     }
     pieces.push([200, 329, 264].map(byte).concat());
+    // Between two marks, and below them.
+    for low in [55, 56, 71, 72, 73] {
+        for third in [low - 17, low - 16, 55, 56, low + 1, 183] {
+            pieces.push([200, low, third].map(byte).join("(block)"));
+            pieces.push([low, 200, third].map(byte).join("(block)"));
+        }
+    }
     let (mut records, mut edges) = (Vec::new(), edges());
     for piece in 0..pieces.len() as u32 {
         for past_edge in [0, 1, 15, 16, 17, CARD - 2, CARD - 1] {
@@ -99,6 +112,18 @@ fn a_mark_is_shared_only_by_stores_that_it_covers() {
         }
     }
     let verdicts = paths(&pieces).agree(&records);
+    assert!(verdicts.iter().all(Verdict::is_migrated));
+}
+
+#[test]
+fn a_shared_mark_never_lies_before_the_start_of_the_memory() {
+    let pieces = [0, 40].map(|plus| {
+        let address = format!("(i32.add (local.get $b) (i32.const {plus}))");
+        [60, 0]
+            .map(|offset| STORES[0].code(&address, offset, ""))
+            .concat()
+    });
+    let verdicts = paths(&pieces).agree(&[record([0, 0]), record([1, -40_i32 as u32])]);
     assert!(verdicts.iter().all(Verdict::is_migrated));
 }
 

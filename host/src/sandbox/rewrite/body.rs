@@ -47,8 +47,8 @@ pub fn instrument(
     let operators = operators.collect::<Result<Vec<_>, _>>()?;
     let mut neighbours = Neighbours::new(&operators);
     for operator in operators {
-        for span in neighbours.due_before(&operator) {
-            body.mark_span(span.local, span.first, span.last);
+        for mark in neighbours.due_before(&operator) {
+            body.mark(mark.local, mark.offset);
         }
         let effect = effect(&operator, &renumber.shape.globals);
         let instruction = renumber.instruction(operator.clone())?;
@@ -201,7 +201,10 @@ impl Body {
                     self.code.instruction(instruction);
                 } else {
                     self.keep_range_operands(instruction);
-                    self.mark_span(address, 0, i64::from(size) - 1);
+                    self.mark(address, i64::from(size) - 1);
+                    if size - 1 > CARD_OVERHANG as i32 {
+                        self.mark(address, 0);
+                    }
                 }
             }
             (Effect::Copy, _) => _ = self.code.instructions().call(copy),
@@ -236,14 +239,6 @@ impl Body {
             .local_tee(self.address);
         code.local_get(source).local_get(self.length);
         self.code.instruction(instruction);
-    }
-
-    /// Marks bytes that lie within a card's length of each other, and so in at most two cards.
-    fn mark_span(&mut self, base: u32, first: i64, last: i64) {
-        self.mark(base, last);
-        if last - first > i64::from(CARD_OVERHANG) {
-            self.mark(base, first);
-        }
     }
 
     /// Logs the card of a byte that was written, unless it is dirty already. This is inline

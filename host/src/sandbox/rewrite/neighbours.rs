@@ -4,6 +4,10 @@
 //! changes: only a trap can come between, and a trap ends the instance. One or two marks then
 //! cover all the stores so far. And since a card stays dirty until the record ends, code that
 //! can only be reached through those marks needs none for the same bytes.
+//!
+//! A mark covers its byte and the overhang before it. Two that are at most a card apart are in one
+//! card or in adjacent ones, and so cover all between them too. No mark lies above every byte that
+//! was really written, so one beyond the visible memory always means a write beyond it.
 
 use std::collections::HashMap;
 
@@ -15,6 +19,9 @@ use super::layout::{CARD_BYTES, CARD_OVERHANG};
 
 /// How far back to look for a mark that covers a store, which keeps rewriting linear.
 const MOST_SEARCHED: usize = 32;
+
+const CARD: i64 = CARD_BYTES as i64;
+const OVERHANG: i64 = CARD_OVERHANG as i64;
 
 /// What is known of an operand.
 #[derive(Clone, Copy)]
@@ -31,11 +38,33 @@ pub enum Operand {
 
 /// The bytes from `first` to `last` past a local. Both ends have really been written.
 #[derive(Clone, Copy)]
-pub struct Span {
+struct Span {
+    local: u32,
+    age: u32,
+    first: i64,
+    last: i64,
+    /// The lowest address operand of its stores. A store's own offset never wraps around, so the
+    /// bytes from here to `first` exist too, and may be marked.
+    floor: i64,
+}
+
+/// The mark of the byte at `offset` past a local.
+#[derive(Clone, Copy)]
+pub struct Mark {
     pub local: u32,
     age: u32,
-    pub first: i64,
-    pub last: i64,
+    pub offset: i64,
+    /// That of the operator that it comes before.
+    place: usize,
+}
+
+/// An enclosing block.
+#[derive(Clone, Copy)]
+enum Scope {
+    /// A branch to it goes back, so its end is only reached from within.
+    Loop,
+    /// The place of the first operator so far that can jump to its end, or to its `else`.
+    Forward(Option<usize>),
 }
 
 #[derive(Default)]
@@ -46,9 +75,8 @@ pub struct Neighbours {
     /// Written, and not yet marked.
     pending: Vec<Span>,
     /// Marked on every path to here.
-    marked: Vec<Span>,
-    /// The length of `marked` at the start of each enclosing block.
-    scopes: Vec<usize>,
+    marked: Vec<Mark>,
+    scopes: Vec<Scope>,
     /// The place of the last assignment to each local.
     last_assigned: HashMap<u32, usize>,
     /// The place of the current operator.
@@ -82,33 +110,56 @@ impl Neighbours {
         }
         let first = plus + i64::from(offset);
         let last = first + i64::from(length) - 1;
-        let same_base = |span: &Span| (span.local, span.age) == (local, age);
-        let covers = |span: &Span| {
-            let lowest = span.first.min(span.last - i64::from(CARD_OVERHANG));
-            same_base(span) && lowest <= first && last <= span.last
+        let store = Span {
+            local,
+            age,
+            first,
+            last,
+            floor: plus,
         };
-        if self.marked.iter().rev().take(MOST_SEARCHED).any(covers) {
+        if self.marks_for(&store) == [None; 2] {
             return true;
         }
         let near = |span: &&mut Span| {
-            same_base(span) && span.last.max(last) - span.first.min(first) <= i64::from(CARD_BYTES)
+            (span.local, span.age) == (local, age)
+                && span.last.max(last) - span.first.min(first) <= CARD
         };
         match self.pending.iter_mut().rev().take(MOST_SEARCHED).find(near) {
-            Some(span) => (span.first, span.last) = (span.first.min(first), span.last.max(last)),
-            None => self.pending.push(Span {
-                local,
-                age,
-                first,
-                last,
-            }),
+            Some(span) => {
+                (span.first, span.last) = (span.first.min(first), span.last.max(last));
+                span.floor = span.floor.min(plus);
+            }
+            None => self.pending.push(store),
         }
         true
     }
 
-    /// The spans that must be marked before this operator runs.
-    pub fn due_before(&mut self, operator: &Operator) -> Vec<Span> {
+    /// The offsets that are still to be marked for a span to be covered: an upper and a lower one.
+    fn marks_for(&self, span: &Span) -> [Option<i64>; 2] {
+        let recent = self.marked.iter().rev().take(MOST_SEARCHED);
+        let offsets = recent
+            .filter(|mark| (mark.local, mark.age) == (span.local, span.age))
+            .map(|mark| mark.offset);
+        // A mark up to here covers the first byte.
+        let reach = span.first + OVERHANG;
+        let above = (offsets.clone())
+            .filter(|offset| (span.last..=reach + CARD).contains(offset))
+            .min();
+        let upper = above.unwrap_or(span.last);
+        let mut below = offsets.chain([upper]);
+        let has_lower = below.any(|offset| (upper - CARD..=reach).contains(&offset));
+        // As low as it may be, since the stores that follow tend to go down a stack frame.
+        let lower = span.floor.max(upper - CARD);
+        [
+            above.is_none().then_some(upper),
+            (!has_lower).then_some(lower),
+        ]
+    }
+
+    /// The marks that must be made before this operator runs.
+    pub fn due_before(&mut self, operator: &Operator) -> &[Mark] {
         let due: Vec<_> = match assigned(operator) {
-            _ if self.pending.is_empty() => return Vec::new(),
+            _ if self.pending.is_empty() => return &[],
             _ if arity(operator).is_none() || self.pending.len() > MOST_SEARCHED => {
                 self.pending.drain(..).collect()
             }
@@ -116,10 +167,19 @@ impl Neighbours {
                 .pending
                 .extract_if(.., |span| span.local == local)
                 .collect(),
-            None => return Vec::new(),
+            None => return &[],
         };
-        self.marked.extend(&due);
-        due
+        let before = self.marked.len();
+        for span in due {
+            let offsets = self.marks_for(&span).into_iter().flatten();
+            self.marked.extend(offsets.map(|offset| Mark {
+                local: span.local,
+                age: span.age,
+                offset,
+                place: self.place,
+            }));
+        }
+        &self.marked[before..]
     }
 
     /// Follows one operator.
@@ -151,26 +211,45 @@ impl Neighbours {
 
     fn follow_scopes(&mut self, operator: &Operator) {
         match operator {
-            Operator::Block { .. } | Operator::If { .. } => self.scopes.push(self.marked.len()),
+            Operator::Block { .. } => self.scopes.push(Scope::Forward(None)),
+            Operator::If { .. } => self.scopes.push(Scope::Forward(Some(self.place))),
             Operator::Loop { .. } => {
                 // On a later turn of the loop, a local that is assigned further on has changed.
-                // `defer` can come to see only these entries while within the loop.
-                for span in self.marked.iter().rev().take(MOST_SEARCHED) {
+                // `marks_for` can come to see only these entries while within the loop.
+                for mark in self.marked.iter().rev().take(MOST_SEARCHED) {
                     if self
                         .last_assigned
-                        .get(&span.local)
+                        .get(&mark.local)
                         .is_some_and(|&last| last > self.place)
                     {
-                        *self.ages.entry(span.local).or_default() += 1;
+                        *self.ages.entry(mark.local).or_default() += 1;
                     }
                 }
-                self.scopes.push(self.marked.len());
+                self.scopes.push(Scope::Loop);
             }
-            Operator::Else => self
-                .marked
-                .truncate(self.scopes.last().copied().unwrap_or(0)),
-            Operator::End => self.marked.truncate(self.scopes.pop().unwrap_or(0)),
+            Operator::Br { relative_depth } | Operator::BrIf { relative_depth } => {
+                self.branch(*relative_depth);
+            }
+            Operator::BrTable { targets } => {
+                let depths = targets.targets().flatten().chain([targets.default()]);
+                depths.for_each(|depth| self.branch(depth));
+            }
+            Operator::Else | Operator::End => {
+                // A mark that was made before the first jump, and still holds, held at every jump.
+                if let Some(&Scope::Forward(Some(jump))) = self.scopes.last() {
+                    let kept = self.marked.partition_point(|mark| mark.place <= jump);
+                    self.marked.truncate(kept);
+                }
+                self.scopes.pop_if(|_| matches!(operator, Operator::End));
+            }
             _ => {}
+        }
+    }
+
+    /// These and `if` are the only jumps within a function that [`super::REWINDABLE`] has.
+    fn branch(&mut self, depth: u32) {
+        if let Some(Scope::Forward(first)) = self.scopes.iter_mut().nth_back(depth as usize) {
+            first.get_or_insert(self.place);
         }
     }
 

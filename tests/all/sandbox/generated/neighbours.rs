@@ -10,9 +10,9 @@ const FUNCTIONS: u32 = 16;
 const MOST_DEPTH: usize = 4;
 const RECORDS: usize = 200;
 
-/// Distances at which the rewriter's decisions change: the overhang, and a card.
-const DISTANCES: [u32; 16] = [
-    0, 0, 1, 4, 8, 15, 16, 17, 24, 32, 64, 112, 127, 128, 129, 256,
+/// Distances at which the rewriter's decisions change: the overhang, a card, and both.
+const DISTANCES: [u32; 18] = [
+    0, 0, 1, 4, 8, 15, 16, 17, 24, 32, 64, 112, 127, 128, 129, 144, 145, 256,
 ];
 
 /// Writes one function, whose parameters are the addresses `$p0` to `$p2` and the `$bits` that
@@ -107,7 +107,9 @@ impl Writer<'_> {
         let end = &mut self.neighbour_end;
         let step = self
             .random
-            .choice([0, 0, 0, 1, 1, -1, -8, -16, -17, 16, 128])
+            .choice([
+                0, 0, 0, 1, 1, -1, -8, -16, -17, -64, -128, -145, 16, 128, 129,
+            ])
             .unwrap();
         *end = end.saturating_add_signed(step).max(store.width);
         store.code("(local.get $p0)", *end - store.width, "")
