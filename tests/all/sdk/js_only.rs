@@ -55,7 +55,11 @@ fn a_given_date_and_an_id_from_the_key_work() {
 #[test]
 fn deep_and_odd_records_keep_their_bytes() {
     let migrator = builder(&["js"]).build().unwrap();
-    for (inner, depth) in [(r#""\ud800""#, 500), ("9007199254740993", 300)] {
+    for (inner, depth) in [
+        (r#""\ud800""#, 500),
+        ("9007199254740993", 500),
+        (r#""\ud800€",-9007199254740993,"\" 9007199254740993""#, 1),
+    ] {
         let deep = format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
         let old = format!(r#"{{"deep":{deep},"health":50}}"#);
         let new = migrator.upcast("player-js", 1, old.as_bytes()).unwrap();

@@ -34,7 +34,10 @@ pub const TS: Language = Language {
 const TOOLCHAIN: &str = "jco-1.42.0";
 const PACKAGE: &str = include_str!("js/package.json");
 const LOCK: &str = include_str!("js/package-lock.json");
-const BUILD_SCRIPT: &str = include_str!("js/build.mjs");
+const SCRIPTS: [(&str, &str); 2] = [
+    ("build.mjs", include_str!("js/build.mjs")),
+    ("bindings.mjs", include_str!("js/bindings.mjs")),
+];
 
 /// What jco runs on, and the one that is installed where there is none.
 const NODE_VERSIONS: [&str; 2] = ["^20.19", ">=22.12"];
@@ -83,7 +86,10 @@ impl<'a> Toolchain<'a> {
     fn compile(&self, entry: &str) -> Result<Compiled> {
         let tools = self.node.tools;
         let [script, out] = ["build.mjs", "plugin.wasm"].map(|name| tools.scratch.join(name));
-        fs::write(&script, BUILD_SCRIPT).cannot(format_args!("write {}", script.display()))?;
+        for (name, text) in SCRIPTS {
+            let file = tools.scratch.join(name);
+            fs::write(&file, text).cannot(format_args!("write {}", file.display()))?;
+        }
         let mut build = self.node.command("node")?;
         build.arg(script).arg(entry);
         build.args([&self.folder, &tools.scratch, &tools.wit(), &out]);

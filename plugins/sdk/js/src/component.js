@@ -10,9 +10,11 @@ import { runner } from "./steps.js";
 /** @import { Places } from "./failure.js" */
 /** @import { Call, Plugin } from "./upcaster.js" */
 
-/** Enough for the engine to settle on its faster interpreter, and fill its inline caches. */
-const WARM_UP_CALLS = 32;
-const WARM_UP_RECORDS = ['{"a":1,"b":[0.5,0,true,null],"c":{"d":"e"}}', '{"a":"\u20ac"}'];
+/** The engine compiles a pattern once for narrow strings, and once for wide ones. */
+const WARM_UP_RECORDS = ["e", "\u20ac"].flatMap((text) => [
+  `{"a":1,"b":[0.5,0,true,null],"c":{"d":"${text}"}}`,
+  `{"a":"${text}","b":[9007199254740993,10000000000000001]}`,
+]);
 
 /** @param {() => Plugin} load Runs the plugin's modules. @param {Places} places */
 export function component(load, places) {
@@ -51,8 +53,12 @@ export function exportsOf(plugin, places) {
     },
   };
 
-  /** @param {string} parameters */
-  function prepare(parameters) {
+  /**
+   * @param {string} parameters
+   * @param {(step: number, old: Uint8Array<ArrayBuffer>) => void} rehearse Calls `migrate`
+   *   through the bindings.
+   */
+  function prepare(parameters, rehearse) {
     try {
       call.parameters = parse(parameters);
       plugin.prepare?.(call.parameters);
@@ -61,14 +67,12 @@ export function exportsOf(plugin, places) {
     }
     // What the engine does on first use would otherwise be rewound, and done again for each record.
     // The author's own steps are left out, since they may change variables.
-    const records = WARM_UP_RECORDS.map((text) => new TextEncoder().encode(text));
-    for (let i = 0; i < WARM_UP_CALLS; i++) {
-      migrate(runners.length - 1, records[i % records.length], "");
-    }
+    for (const text of WARM_UP_RECORDS)
+      rehearse(runners.length - 1, new TextEncoder().encode(text));
     return { tag: "ok" };
   }
 
-  /** @param {number} step @param {Uint8Array} old @param {string} context */
+  /** @param {number} step @param {Uint8Array<ArrayBuffer>} old @param {string} context */
   function migrate(step, old, context) {
     losses = [];
     contextText = context;

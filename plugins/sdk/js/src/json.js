@@ -8,6 +8,8 @@ const DEEPEST = 512;
 const DEEPEST_NATIVELY = 64;
 
 const LARGEST_EXACT = Number.MAX_SAFE_INTEGER;
+/** It may also match within a string. The engine is much slower over `\d{16,}`. */
+const LONG_INTEGER = new RegExp(`[\\s:,[-]${"\\d".repeat(16)}+(?=[\\s,\\]}])`, "g");
 const MINUS_ZERO = /(^|[\s,:[])-0(\.0+)?(?![.\d])/;
 
 const { parse: parseNatively, stringify, rawJSON, isRawJSON } = /** @type {Json} */ (JSON);
@@ -16,22 +18,71 @@ const { isArray } = Array;
 
 /** @param {string} text @returns {Json} */
 export function parse(text) {
-  const value = parseNatively(text);
-  // A reviver is several times slower, and a pattern that searches the text is no faster than this.
-  return hasLargeNumber([value]) ? parseNatively(text, revive) : value;
+  const holder = [parseNatively(text)];
+  // A pattern that searches the text is no faster than this.
+  const places = largeNumbers(holder);
+  if (places === undefined) return holder[0];
+  // A reviver sees each number's digits, but is many times slower than parsing a twin, in which
+  // each long integer is its place in a list of them.
+  const integers = [""];
+  const twin = `[${text}]`.replace(LONG_INTEGER, (found) => {
+    return found[0] + (integers.push(found.slice(1)) - 1);
+  });
+  const isExact = restore(holder, parseNatively(twin), places, integers);
+  return isExact ? holder[0] : parseNatively(text, revive);
 }
 
-/** @param {Json[]} members @returns {boolean} */
-function hasLargeNumber(members) {
-  for (let i = 0, count = members.length; i < count; i++) {
-    const member = members[i];
+/**
+ * Which members are large numbers or have some, and where those are within them.
+ * @typedef {{ index: number, within?: Places }[]} Places
+ */
+
+/** @param {Json[]} members @returns {Places | undefined} */
+function largeNumbers(members) {
+  /** @type {Places | undefined} */
+  let places;
+  for (let index = 0, count = members.length; index < count; index++) {
+    const member = members[index];
     if (typeof member === "number") {
-      if (member > LARGEST_EXACT || member < -LARGEST_EXACT) return true;
-    } else if (typeof member === "object" && member !== null && hasLargeNumber(values(member))) {
-      return true;
+      if (member > LARGEST_EXACT || member < -LARGEST_EXACT) places = added(places, { index });
+    } else if (typeof member === "object" && member !== null) {
+      const within = largeNumbers(values(member));
+      if (within) places = added(places, { index, within });
     }
   }
-  return false;
+  return places;
+}
+
+/** @param {Places | undefined} places @param {Places[0]} place */
+function added(places, place) {
+  places?.push(place);
+  return places ?? [place];
+}
+
+/**
+ * Gives each large integer its digits. It fails at a number beyond a double, and under a name that
+ * is another in the twin.
+ * @param {Json} container @param {Json} twin @param {Places} places @param {string[]} integers
+ * @returns {boolean}
+ */
+function restore(container, twin, places, integers) {
+  const names = isArray(container) ? undefined : keys(container);
+  for (let i = 0; i < places.length; i++) {
+    const { index, within } = places[i];
+    const name = names ? names[index] : index;
+    const member = container[name];
+    const other = twin?.[name];
+    if (within) {
+      if (!restore(member, other, within, integers)) return false;
+    } else if (member !== other) {
+      const digits = other < 0 ? `-${integers[-other]}` : integers[other];
+      if (Number(digits) !== member) return false;
+      container[name] = BigInt(digits);
+    } else if (!Number.isFinite(member)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 /** @param {string} _name @param {unknown} value @param {{ source: string }} context */
@@ -50,8 +101,26 @@ function revive(_name, value, context) {
  * @returns {string}
  */
 export function write(value, subject, source = "") {
-  if (areOrdinary([value], 0)) return stringify(value);
+  hasBigInt = false;
+  if (areOrdinary([value], 0)) return hasBigInt ? stringifyBigInts(value) : stringify(value);
   return writeWithCare(value, { subject, path: [], hasMinusZero: MINUS_ZERO.test(source) });
+}
+
+/** Whether `areOrdinary` has met one. */
+let hasBigInt = false;
+
+/** @param {Json} value */
+function stringifyBigInts(value) {
+  const prototype = /** @type {Json} */ (BigInt.prototype);
+  const authors = prototype.toJSON;
+  prototype.toJSON = function () {
+    return rawJSON(`${this}`);
+  };
+  try {
+    return stringify(value);
+  } finally {
+    prototype.toJSON = authors;
+  }
 }
 
 /**
@@ -70,6 +139,8 @@ function areOrdinary(members, depth) {
         ? inner.length === member.length
         : getPrototypeOf(member) === PLAIN;
       if (!isPlain || depth > DEEPEST_NATIVELY || !areOrdinary(inner, depth + 1)) return false;
+    } else if (typeof member === "bigint") {
+      hasBigInt = true;
     } else if (typeof member !== "boolean" && member !== null) {
       return false;
     }
@@ -85,6 +156,7 @@ function writeWithCare(given, writing) {
   if (path.length > DEEPEST) {
     throw new Error(`${subject} holds itself, or is nested more than ${DEEPEST} levels deep`);
   }
+  if (typeof given === "bigint") return `${given}`;
   const value = typeof given?.toJSON === "function" ? given.toJSON() : given;
   if (value === null && given instanceof Date) throw unfit("an invalid Date", writing);
   if (typeof value === "bigint") return `${value}`;

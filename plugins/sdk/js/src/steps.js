@@ -6,7 +6,7 @@ import { DROPPED, UNCHANGED } from "./upcaster.js";
 
 /** @import { BytesStep, Call, Json, JsonStep, Step } from "./upcaster.js" */
 /** @typedef {{ tag: "unchanged" | "dropped" } | { tag: "replaced", val: Uint8Array }} Outcome */
-/** @typedef {(old: Uint8Array, call: Call) => Outcome} Runner */
+/** @typedef {(old: Uint8Array<ArrayBuffer>, call: Call) => Outcome} Runner */
 
 const decoder = new TextDecoder("utf-8", { fatal: true });
 const encoder = new TextEncoder();
@@ -52,9 +52,7 @@ function jsonRunner(step) {
 
 /** @param {BytesStep} step @returns {Runner} */
 function bytesRunner(step) {
-  return (old, call) => {
-    // The bindings' arrays are of another realm, and would fail `instanceof`.
-    const record = new Uint8Array(old);
+  return (record, call) => {
     const returned = step.bytes(record, call);
     const result = returned === undefined ? record : returned;
     if (result === UNCHANGED) return { tag: "unchanged" };

@@ -5,10 +5,14 @@ import { test } from "node:test";
 import { exportsOf } from "../src/component.js";
 import { UNCHANGED } from "../src/upcaster.js";
 
+function prepared(plugin, parameters) {
+  return plugin.prepare(parameters, (step, old) => plugin.migrate(step, old, ""));
+}
+
 /** The result as text, another outcome's name, or the error. */
 function run(functions, record) {
   const plugin = exportsOf({ name: "app", steps: [{ from: 1, to: 2, ...functions }] }, []);
-  plugin.prepare("{}");
+  prepared(plugin, "{}");
   const { tag, val } = plugin.migrate(0, Buffer.from(record), "");
   if (tag === "err") return `error: ${val}`;
   return val.outcome.val ? Buffer.from(val.outcome.val).toString() : val.outcome.tag;
@@ -18,7 +22,8 @@ test("values go through exactly, alone and beside a big integer", () => {
   for (const value of [
     ...["9007199254740991", "9007199254740992", "-123456789012345678901234567890"],
     ...["1e999", "-1.5E+400", "1e+300", "-0", "0.1234567890123456", "null", "[]"],
-    ...['"\\ud800"', '{"__proto__":{"toJSON":1}}', `${"[".repeat(511)}${"]".repeat(511)}`],
+    ...['"\\\\\\" 12345678901234567890 1e999"', '{"12345678901234567890":1,"__proto__":1e999}'],
+    ...['{"__proto__":{"toJSON":1}}', `${"[".repeat(511)}${"]".repeat(511)}`],
   ]) {
     for (const record of [value, `[${value}]`, `[${value},9007199254740993]`]) {
       assert.equal(run({ json() {} }, record), record);
@@ -31,6 +36,31 @@ test("only an integer that a double may not hold is a BigInt", () => {
   const record = "[9007199254740991,-9007199254740992,1e20,9007199254740993.5]";
   assert.equal(run({ json }, record), '["number","bigint","number","number"]');
   assert.match(run({ json: (id) => id + 1 }, "9007199254740993"), /^error: .* with BigInt\(\)$/);
+});
+
+test("a BigInt is a number, whatever toJSON a package has given it", () => {
+  const toJSON = () => "text";
+  BigInt.prototype.toJSON = toJSON;
+  for (const record of ["[9007199254740993]", "[9007199254740993,-0]"]) {
+    assert.equal(run({ json() {} }, record), record);
+  }
+  assert.equal(BigInt.prototype.toJSON, toJSON);
+  delete BigInt.prototype.toJSON;
+});
+
+test("a large integer is not confused with digits in strings, names and decimals", () => {
+  const [a, b] = ["9007199254740993", "9007199254740992"];
+  for (const record of [
+    `[" ${b} ",-${a},1000000000000000,{"x":${b}},0.1234567890123456,1e+21]`,
+    `{" ${b} ":{"x":${a}},"y":[" ${a}]"]}`,
+    `{" 1 ":7," ${b} ":${a}}`,
+    `{"__proto__":${a}}`,
+  ]) {
+    assert.equal(run({ json() {} }, record), record);
+  }
+  const record = '{"z":10000000000000001,"2":10000000000000002,"1":[10000000000000003]}';
+  const json = ({ z, 1: one, 2: two }) => [z, two, ...one];
+  assert.equal(run({ json }, record), "[10000000000000001,10000000000000002,10000000000000003]");
 });
 
 test("a zero gets no sign from arithmetic", () => {
@@ -100,8 +130,8 @@ test("prepare sees the parameters and can refuse, and warming up runs no step", 
   const steps = [{ from: 1, to: 2, examples: [{ old: 1, new: 1 }], json: () => seen.push("step") }];
   const prepare = ({ id }) => seen.push(id ?? assert.fail(new Error("no id")));
   const plugin = exportsOf({ name: "app", steps, prepare }, []);
-  assert.deepEqual(plugin.prepare("{}"), { tag: "err", val: "no id" });
-  assert.deepEqual(plugin.prepare('{"id":9007199254740993}'), { tag: "ok" });
+  assert.deepEqual(prepared(plugin, "{}"), { tag: "err", val: "no id" });
+  assert.deepEqual(prepared(plugin, '{"id":9007199254740993}'), { tag: "ok" });
   assert.deepEqual(seen, [9007199254740993n]);
 });
 

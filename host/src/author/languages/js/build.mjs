@@ -8,6 +8,7 @@ import { pathToFileURL } from "node:url";
 
 const [entry, toolchain, scratch, wit, out] = process.argv.slice(2);
 const jco = join(toolchain, "node_modules/@bytecodealliance/jco");
+const engineFolder = join(jco, "../componentize-js/lib");
 const esbuild = createRequire(join(toolchain, "package.json"))("esbuild");
 
 /** The SDK finds its frames in a stack by this name. */
@@ -71,7 +72,7 @@ function places(code, map) {
  * There is no setting for that. upcaster's own limit on memory still holds.
  */
 function uncappedEngine() {
-  const engine = readFileSync(join(jco, "../componentize-js/lib/starlingmonkey_embedding.wasm"));
+  const engine = readFileSync(join(engineFolder, "starlingmonkey_embedding.wasm"));
   // `i32.const 0x2000000` and `i32.store`, and then `i32.const -1` in as many bytes.
   const [capped, uncapped] = ["418080801036", "41ffffff7f36"].map((hex) => Buffer.from(hex, "hex"));
   const place = engine.indexOf(capped);
@@ -103,10 +104,12 @@ const table = JSON.stringify(places(code, map));
 writeFileSync(join(scratch, BUNDLE), `const UPCASTER_PLACES = ${table};\n${code}`);
 
 const options = ["--wit", wit, "--disable", "all", "--engine", uncappedEngine(), "--out", out];
+const bindings = new URL("bindings.mjs", import.meta.url).href;
+const splicer = pathToFileURL(join(engineFolder, "spidermonkey-embedding-splicer.js")).href;
 const made = spawnSync(
   process.execPath,
-  [join(jco, "dist/jco.js"), "componentize", BUNDLE, ...options],
-  { cwd: scratch, encoding: "utf8" },
+  ["--import", bindings, join(jco, "dist/jco.js"), "componentize", BUNDLE, ...options],
+  { cwd: scratch, encoding: "utf8", env: { ...process.env, UPCASTER_SPLICER: splicer } },
 );
 if (made.status !== 0) {
   // If the plugin threw as it loaded, the SDK has said where, and jco knows only the bundle.
