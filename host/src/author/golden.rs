@@ -1,6 +1,7 @@
 //! Golden files: records under `golden/DOMAIN/VERSION/`, and what they are to become under
 //! `golden/DOMAIN/VERSION.expected/`.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -22,10 +23,10 @@ pub struct Golden {
     expected: PathBuf,
 }
 
-/// Every one, in order.
-pub fn all(home: &Path) -> Result<Vec<Golden>> {
+/// Every one, in order, and the results that belong to none of them.
+pub fn all(home: &Path) -> Result<(Vec<Golden>, BTreeSet<PathBuf>)> {
     let top = home.strip_prefix(".").unwrap_or(home).join(FOLDER);
-    let mut all = Vec::new();
+    let (mut all, mut orphans) = (Vec::new(), BTreeSet::new());
     for file in files(&top).cannot(format_args!("list {}", top.display()))? {
         let names = file
             .strip_prefix(&top)
@@ -41,7 +42,9 @@ pub fn all(home: &Path) -> Result<Vec<Golden>> {
         let [domain, version, key] = names.splitn(3, '/').collect::<Vec<_>>()[..] else {
             return Err(misplaced());
         };
-        if !version.ends_with(EXPECTED) {
+        if version.ends_with(EXPECTED) {
+            orphans.insert(file);
+        } else {
             all.push(Golden {
                 domain: domain.to_owned(),
                 version: version.parse().map_err(|_| misplaced())?,
@@ -54,7 +57,11 @@ pub fn all(home: &Path) -> Result<Vec<Golden>> {
             });
         }
     }
-    Ok(all)
+    for golden in &all {
+        orphans.remove(&golden.expected);
+        orphans.remove(&golden.drop_marker());
+    }
+    Ok((all, orphans))
 }
 
 /// Leaves out hidden ones, such as `.DS_Store`.

@@ -21,6 +21,8 @@ use crate::text::{list, suggest};
 
 /// What stands for the plugin's name in a kit's files.
 const NAME: &str = "PLUGIN_NAME";
+/// The package that the SDKs are.
+const SDK: &str = "upcaster-sdk";
 
 /// A folder with the source of one plugin.
 pub struct PluginSource {
@@ -71,6 +73,11 @@ impl PluginSource {
                  start with a letter, and use only letters, digits, `-` and `_`"
             )));
         }
+        if name == SDK {
+            return Err(Error::usage(format!(
+                "`{SDK}` is the name of the package that a plugin depends on; choose another"
+            )));
+        }
         if folder.is_file()
             || folder
                 .read_dir()
@@ -111,9 +118,39 @@ impl PluginSource {
         }
     }
 
-    /// Like [`PluginSource::find`], where there must be one.
+    /// The plugin in a folder, or the one whose [entry](PluginSource::entry) this file is.
+    pub fn around(path: &Path) -> Result<Option<Self>> {
+        if !path.is_file() {
+            return Self::find(path);
+        }
+        if !(LANGUAGES.iter()).any(|language| path.ends_with(language.entry)) {
+            return Ok(None);
+        }
+        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        Self::find(folder.unwrap_or(Path::new(".")))
+    }
+
+    /// The components that have been built in its folder, of which there must be one.
+    pub fn components(&self) -> Result<Vec<PathBuf>> {
+        let folder = self.folder.display();
+        let entries = (self.folder.read_dir()).cannot(format_args!("list {folder}"))?;
+        let mut files: Vec<_> = (entries.flatten().map(|entry| entry.path()))
+            .filter(|file| is_component(file))
+            .collect();
+        files.sort();
+        match files.is_empty() {
+            true => Err(Error::usage(format!(
+                "{} has not been built in its folder; run `upcaster build` there, \
+                 or name the `.wasm` file",
+                self.label()
+            ))),
+            false => Ok(files),
+        }
+    }
+
+    /// Like [`PluginSource::around`], where there must be one.
     pub fn open(folder: &Path) -> Result<Self> {
-        Self::find(folder)?.ok_or_else(|| {
+        Self::around(folder)?.ok_or_else(|| {
             Error::usage(format!(
                 "there is no plugin's source in {}: it has none of {}; start one with `upcaster new`",
                 folder.display(),
@@ -158,7 +195,7 @@ impl PluginSource {
         let mut plugin = migrator.inspect()?.remove(0);
         let name = plugin.name.replace(|c| !is_plain(c), "_") + ".wasm";
         let file = match out {
-            Some(out) if out.extension().is_some_and(|end| end == "wasm") => out.to_owned(),
+            Some(out) if is_component(out) => out.to_owned(),
             Some(folder) => folder.join(name),
             None => self.folder.join(name),
         };
@@ -194,6 +231,10 @@ impl PluginSource {
             .display()
             .to_string()
     }
+}
+
+fn is_component(file: &Path) -> bool {
+    file.extension().is_some_and(|end| end == "wasm")
 }
 
 fn is_plain(c: char) -> bool {

@@ -119,8 +119,14 @@ impl MigratorBuilder {
             .filter(|&id| matches!(registry.step(id).action, Action::Function | Action::Edit(_)))
             .collect();
         steps.iter().try_for_each(|&step| suite.step(step))?;
-        for file in golden::all(home)? {
+        let (files, orphans) = golden::all(home)?;
+        for file in files {
             suite.golden(&file, targets.get(&file.domain), bless)?;
+        }
+        for orphan in orphans {
+            let problem = "no golden file has this result, so it tests nothing; \
+                           put its record back, or delete it";
+            suite.note(orphan.display().to_string(), Some(problem.to_owned()));
         }
         (targets.iter()).try_for_each(|(domain, target)| suite.reach(domain, target))?;
         let untested = steps

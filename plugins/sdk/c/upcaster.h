@@ -462,6 +462,7 @@ _Noreturn static inline void up__crash(const char *file, unsigned line, const ch
     const char *note = up__placed(file, line, cause);
     if (up__call.printed_size) note = up_format("%s; it had printed: %s", note, up__printed + 1);
     size_t size = strlen(note);
+    if (size && note[size - 1] == '\n') size--;
     memcpy(up__note, note, size < sizeof up__note ? size : sizeof up__note - 1);
     __builtin_trap();
 }

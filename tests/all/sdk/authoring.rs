@@ -39,6 +39,12 @@ fn golden_files_fail_until_blessed_and_when_they_differ() {
     site.run("test --bless")
         .exits(1)
         .says("step probe 1 -> 2: asked to fail");
+
+    std::fs::remove_file(site.path("golden/probe/1/gone.json")).unwrap();
+    (site.run("test --bless").exits(1))
+        .says("FAILED  golden/probe/1.expected/gone.json.dropped")
+        .says("no golden file has this result")
+        .says("ok      golden/probe/1/plain.json");
 }
 
 #[test]
@@ -81,6 +87,7 @@ fn new_overwrites_nothing_and_build_says_what_is_missing() {
     site.refuses("build", 2)
         .says("start one with `upcaster new`");
     site.refuses("new 1st", 2).says("start with a letter");
+    (site.refuses("new upcaster-sdk", 2)).says("the package that a plugin depends on");
     site.ok("new scores --lang rust");
     site.refuses("new scores", 2)
         .says("exists and is not empty");
@@ -90,4 +97,25 @@ fn new_overwrites_nothing_and_build_says_what_is_missing() {
         .output()
         .unwrap();
     (crate::support::Ran::from(ran).exits(2)).says("rustup target add wasm32-unknown-unknown");
+}
+
+#[test]
+fn a_plugin_starts_in_an_empty_repository_and_is_inspected_once_built() {
+    let site = Site::empty();
+    site.write("scores/.git/HEAD", "");
+    let run = |arguments| {
+        let ran = site
+            .command(arguments)
+            .current_dir(site.path("scores"))
+            .output();
+        crate::support::Ran::from(ran.unwrap())
+    };
+    (run("new . --lang js").exits(0)).says("in this folder. Next:\n  upcaster build");
+    for arguments in ["inspect .", "inspect plugin.js"] {
+        (run(arguments).exits(2)).says("plugin.js has not been built");
+    }
+    // Its package.json is no manifest.
+    let probe = crate::support::repository().join("target/plugins/fixtures/probe.wasm");
+    std::fs::copy(probe, site.path("scores/scores.wasm")).unwrap();
+    run("inspect .").exits(0).says("sandbox: rewind");
 }

@@ -48,6 +48,7 @@ fn other_members_of_the_manifest_pass_through() {
     let version: upcaster::Version = "1.2.0".parse().unwrap();
     let new = migrator.upcast("c-declared", version, br#"{"a":1,"b":2}"#);
     assert_eq!(new.unwrap().bytes, br#"{"b":2}"#);
+    assert_eq!(migrator.upcast("c-more", 1, b"count").unwrap().bytes, b"1");
 }
 
 #[test]
@@ -74,6 +75,8 @@ fn a_failure_names_the_authors_line() {
             "{found}"
         );
     }
+    let last = failures[4]["cause"].as_str().unwrap();
+    assert!(last.ends_with("it had printed: last words"), "{last}");
 }
 
 #[test]

@@ -41,6 +41,7 @@ fn every_generator_fails_and_so_does_a_crash_of_the_runtime_with_its_cause() {
     for (cause, (_, text)) in causes.iter().zip(expected) {
         assert!(cause.contains(text), "{cause}");
     }
+    assert!(causes[5].ends_with("giving up"), "{causes:?}");
     let site = project("go", &["{}"]);
     (site.run("migrate --from 1 --yes --param refuse=yes")).says("asked to refuse");
 }
@@ -50,12 +51,14 @@ fn edits_keep_what_go_cannot_hold() {
     let wide = |name: &str| -> String { (0..40).map(|n| format!(r#""{name}{n}":{n},"#)).collect() };
     let list = |items: &str| format!(r#"{{"do":"reverse","list":[{items}]}}"#);
     let inner = |members: &str| format!(r#"{{"do":"upper","in":[{{{members}}},1.0]}}"#);
+    let by_value = r#"{"do":"big","a":99999999999999999999}"#;
     let old = [
         list(r#""\ud800",1e999,"\ufffd\\",{"]":"\""}"#),
         list(""),
         inner(&(wide("a") + r#""gone":null,"z":"\udc00""#)),
         inner(r#""gone":null"#),
         r#"{"z":-0,"do":"add","id":99999999999999999999}"#.into(),
+        by_value.into(),
     ];
     let new = [
         list(r#"{"]":"\""},"\ufffd\\",1e999,"\ud800""#),
@@ -63,6 +66,7 @@ fn edits_keep_what_go_cannot_hold() {
         inner(&(wide("A") + r#""Z":"\udc00""#)),
         inner(""),
         r#"{"z":-0,"do":"add","id":100000000000000000000}"#.into(),
+        by_value.into(),
     ];
     let old = old.each_ref().map(String::as_str);
     assert_eq!(migrated(&old, ""), new.join("\n"));

@@ -257,3 +257,12 @@ fn in_rust_an_id_follows_from_the_key() {
             .contains("46738cee-0007-5ba0-8c48-c3ad7be5d99b")
     );
 }
+
+#[test]
+fn in_rust_a_panic_shows_what_was_printed() {
+    let cause = &failures("rust", &["panic"])[0];
+    assert!(
+        cause.ends_with("giving up; it had printed: so far"),
+        "{cause}"
+    );
+}

@@ -143,10 +143,19 @@ fn a_copied_value_is_exact_and_what_is_not_json_is_refused() {
         ("player-python", b"{\"health\":NaN}", "is not JSON"),
         ("player-python", &[b'['; 100_000], "nested more than 512"),
         ("python-echo", b"", "the step returned `NoneType`"),
+        (
+            "python-lambda",
+            br#"{"old":{"a":1},"b":2}"#,
+            "write a `def`",
+        ),
     ] {
         let error = upcast(domain, old).unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
+    assert_eq!(
+        upcast("python-lambda", br#"{"b":2}"#).unwrap(),
+        r#"{"b":2}"#
+    );
     refused(&[
         ("record['a'] = [0, float('nan')]", "has nan at `/a/1`"),
         ("record['a'] = {1}", "type `set` at `/a`"),

@@ -53,8 +53,19 @@ pub fn made(language: &'static str) -> &'static Made {
     let cell = Arc::clone(ALL.lock().unwrap().entry(language).or_default());
     cell.get_or_init(|| {
         let workshop = Workshop::new(language);
+        let notes = workshop.path(&format!("{language}.partial"));
+        std::fs::write(&notes, "mine").unwrap();
         let built = workshop.run("build");
-        let tested = workshop.run("test");
+        assert!(
+            notes.exists(),
+            "the build took the name of a file for its draft"
+        );
+        // A source is named by its folder or its first file.
+        let tested = workshop.run(if language == "c" {
+            "test plugin.c"
+        } else {
+            "test"
+        });
         workshop.lay(&repository().join("tests/conformance").join(language));
         workshop.run("build").exits(0);
         let conformance = std::fs::read(workshop.path(&format!("{language}.wasm"))).unwrap();

@@ -43,6 +43,7 @@ static up_result obey(up_bytes record) {
     if (!strcmp(order, "crash")) calls = (int[2]){0}[record.size]; // crashes here
     if (!strcmp(order, "null")) calls = *(int *)leaked;
     if (!strcmp(order, "divide")) calls = (int)record.size / calls;
+    if (!strcmp(order, "assert")) puts("last words");
     assert(strcmp(order, "assert"));
     return up_keep();
 }
@@ -62,12 +63,14 @@ const up_plugin plugin = {
         UP_STEPS(
             {.from = 1, .to = 2, .run = obey, .drops = true, .context = true},
             {.domain = "c-stats", .from = 1, .to = 2, .run = widen, .old_size = 8, .new_size = 12},
-            {
-                .domain = "c-declared",
-                .from_range = "1.x",
-                .to_version = "2.0.0",
-                .summary = "\"a\" goes",
-                .more = UP_JSON("type": "json_patch",
+            // A `to` that is left out is not written as 0.
+            {.domain = "c-more", .from = 1, .run = obey, .more = UP_JSON("to_version": 2)},
+             {
+                 .domain = "c-declared",
+                 .from_range = "1.x",
+                 .to_version = "2.0.0",
+                 .summary = "\"a\" goes",
+                 .more = UP_JSON("type": "json_patch",
                                  "parameters": {"patch": [{"op": "remove", "path": "/a"}]}),
-                }),
+                 }),
 };

@@ -4,6 +4,7 @@ import (
 	cryptorand "crypto/rand"
 	"log"
 	"math"
+	"math/big"
 	"math/rand"
 	"runtime"
 	"slices"
@@ -65,6 +66,8 @@ func obeyGoOnly(order string, record *upcaster.Value) {
 			F    float64
 			Pair [2]int
 		}](record.Get("a"))
+	case "big":
+		record.Set("a", *upcaster.As[*big.Int](record.Get("a")))
 	case "text":
 		record.Set("a", record.Get("a").Text()[:1])
 	case "nan":

@@ -94,3 +94,4 @@ def check(parameters: Mapping[str, Any]) -> None:
 
 plugin.json(1, 2, domain="python-quirks")(quirks.evaluate)
 plugin.binary(1, 2, domain="python-echo", examples=[{"old": b"\xff", "new": b"\xff"}])(quirks.echo)
+plugin.json(1, 2, domain="python-lambda")(lambda record: record.pop("old", None) or {**record})

@@ -101,7 +101,10 @@
         (call $note_word (i64.const 0x6c6c616320736177) (i32.const 8)) ;; "was call"
         (call $note_word (i64.const 0x203a6465) ;; "ed: "
           (select (i32.const 4) (i32.const 2) (global.get $printed)))
-        (call $note (i32.const 8192) (global.get $printed))))
+        ;; Without the last line break. The byte before the buffer is a zero.
+        (call $note (i32.const 8192)
+          (i32.sub (global.get $printed)
+            (i32.eq (i32.load8_u offset=8191 (global.get $printed)) (i32.const 10))))))
     (unreachable))
 
   ;; Go passes one buffer at a time, to this and to fd_read.

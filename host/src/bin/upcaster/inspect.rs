@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use upcaster::{Bytes, Isolation, Migrator, PluginInfo, Result};
+use upcaster::{Bytes, Isolation, Migrator, PluginInfo, PluginSource, Result};
 
 use crate::Exit;
 use crate::show::{self, BOLD, CAUTION, PLAIN, Text};
@@ -23,8 +23,14 @@ impl Inspect {
         }
         // One at a time, so that two builds of a plugin can be compared.
         for path in self.plugins {
-            let migrator = terminal.attach(Migrator::builder()).plugins(path).build()?;
-            plugins.extend(migrator.inspect()?);
+            let files = match PluginSource::around(&path)? {
+                Some(source) => source.components()?,
+                None => vec![path],
+            };
+            for file in files {
+                let migrator = terminal.attach(Migrator::builder()).plugins(file).build()?;
+                plugins.extend(migrator.inspect()?);
+            }
         }
         terminal.result(&plugins, || describe(&plugins));
         Ok(Exit::Done)

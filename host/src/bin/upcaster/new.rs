@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValuesParser;
 use upcaster::{PluginSource, Result};
@@ -24,11 +24,12 @@ impl New {
         let folder = self.name.display().to_string();
         let result = serde_json::json!({ "folder": folder, "language": self.lang });
         terminal.result(&result, || {
-            let mut text = Text::one(PLAIN, format!("Wrote a plugin in {folder}. Next:"));
-            text.line(
-                BOLD,
-                format!("  cd {folder} && upcaster build && upcaster test"),
-            );
+            let (place, way) = match self.name == Path::new(".") {
+                true => ("this folder", String::new()),
+                false => (folder.as_str(), format!("cd {folder} && ")),
+            };
+            let mut text = Text::one(PLAIN, format!("Wrote a plugin in {place}. Next:"));
+            text.line(BOLD, format!("  {way}upcaster build && upcaster test"));
             text
         });
         Ok(Exit::Done)

@@ -29,8 +29,9 @@ impl Test {
                 let project = terminal.project()?;
                 (project.configure(|builder| self.parameters.apply(builder))?).test(self.bless)?
             }
-            Some(file) if !file.is_dir() => (builder()?.plugins(file))
-                .test(file.parent().unwrap_or(Path::new(".")), self.bless)?,
+            Some(file) if !file.is_dir() && PluginSource::around(file)?.is_none() => (builder()?
+                .plugins(file))
+            .test(file.parent().unwrap_or(Path::new(".")), self.bless)?,
             folder => PluginSource::open(folder.unwrap_or(Path::new(".")))?
                 .test(&builder()?, self.bless)?,
         };

@@ -40,6 +40,10 @@ fn obey(record: &mut Document, call: &mut Call) -> Result<Outcome> {
             record.set("id", id.to_string())?;
         }
         "error" => return Err("asked to fail".into()),
+        "panic" => {
+            println!("so far");
+            panic!("giving up");
+        }
         "crash" => _ = black_box([0; 2][black_box(2)]), // crashes here
         "clock" => _ = black_box(std::time::SystemTime::now()),
         _ => {}

@@ -36,7 +36,8 @@ pub fn install() {
             "time not implemented on this platform" => NO_CLOCK,
             other => other,
         };
-        let printed = crate::print::take().map(|text| format!("; it had printed:{text}"));
+        let printed = crate::print::take();
+        let printed = printed.map(|text| format!("; it had printed:{}", text.trim_end()));
         record(
             &NOTE,
             panic.location(),
