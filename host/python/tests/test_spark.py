@@ -133,6 +133,9 @@ def test_it_refuses_before_it_writes(spark, migrator):
         with pytest.raises(kind, match=message):
             migrate(**arguments | step | change)
         assert (os.listdir(), len(os.listdir(old))) == (["old"], 2)
+    write(old / "more", v=[1], doc=["{}"])
+    with pytest.raises(upcaster.RefusedError, match="no partition"):
+        plan(migrator, old, **step)
     (old / "_delta_log").mkdir()
     with pytest.raises(upcaster.UsageError, match="give the DataFrame"):
         plan(migrator, old, **step)

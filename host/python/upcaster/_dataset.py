@@ -80,8 +80,15 @@ def read_parquet(place: Place) -> tuple[DataFrame, list[str]]:
             f"{place} is a table whose log says which files count; read it, and give the DataFrame"
         )
     frame = place.reader().option("mergeSchema", True).parquet(place.literal())
+    files = frame.inputFiles()
+    deep = place.reader().option("recursiveFileLookup", True).schema(frame.schema)
+    if left_out := set(deep.parquet(place.literal()).inputFiles()).difference(files):
+        raise RefusedError(
+            f"{min(left_out)} is in a folder that is no partition, so the copy would lack it; "
+            "move it, or read the files that you mean and give the DataFrame"
+        )
     # Files come as URIs, and Spark has also escaped the names of folders.
-    first = unquote(urlsplit(next(iter(frame.inputFiles()), "")).path)
+    first = unquote(urlsplit(min(files, default="")).path)
     folders = first.removeprefix(place._path.toUri().getPath()).split("/")[:-1]
     partitions = [unquote(folder.split("=")[0]) for folder in folders if "=" in folder]
     fields = [
