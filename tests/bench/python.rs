@@ -16,7 +16,7 @@ use crate::{judge, players, plugin};
 
 const BATCH: usize = 1_000_000;
 const SINGLES: usize = 100_000;
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 7;
 const SPARK_ROWS: usize = 2_000_000;
 
 /// One of the scripts beside this file, with the plugin and a file of these records.
