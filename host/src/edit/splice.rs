@@ -4,14 +4,25 @@
 //! A step that asks for it has its result compared with its record by value, and only what differs
 //! is written.
 
-use std::collections::{HashMap, VecDeque};
+mod kin;
+mod order;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::mem;
 
 use serde::Deserialize;
 
+use self::kin::{Features, Kin};
+use self::order::Orders;
 use super::json::{Document, Error, Key, Kind, Value};
 use crate::text::shorten;
+
+/// A double is never printed with more digits than this.
+const DOUBLE_DIGITS: usize = 17;
+/// A number with more digits than this does not equal another by chance.
+const CHANCE_DIGITS: usize = 10;
 
 /// How a step's language reads numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -35,14 +46,29 @@ impl Splice {
             let mut splicer = Splicer {
                 numbers: self,
                 displaced: Vec::new(),
+                recomputed: Vec::new(),
                 originals: HashMap::new(),
+                recomputed_floats: HashMap::new(),
+                rounded: HashMap::new(),
+                orders: Orders::default(),
+                doubts: BTreeMap::new(),
             };
             let mut document = Document::parse(old)?;
             splicer.assign(None, &mut document, &new)?;
             // Only now is it known which values left their places, and may have turned up elsewhere.
-            if splicer.index_displaced()? {
+            let has_moved = splicer.index_displaced()?;
+            let has_rounded = self != Self::JsonDecimals && may_have_rounded(old);
+            let has_sorted = self == Self::JsonDoubles && order::may_have_index(new.original());
+            if has_moved || has_rounded || has_sorted {
                 document = Document::parse(old)?;
+                if has_rounded {
+                    splicer.index_rounded(&document)?;
+                }
+                if has_sorted {
+                    splicer.orders = Orders::of(&document)?;
+                }
                 splicer.assign(None, &mut document, &new)?;
+                splicer.settle_doubts(old, &document)?;
             }
             document.write(out)
         };
@@ -53,16 +79,26 @@ impl Splice {
 struct Splicer<'a> {
     numbers: Splice,
     displaced: Vec<(Name, Value<'a>)>,
+    /// Whole floats that other numbers replaced, in a language that writes them as integers.
+    recomputed: Vec<(Name, Value<'a>)>,
     /// Displaced values and all within them, by fingerprint: under their name, and under none.
-    originals: HashMap<(u64, Name), Original<'a>>,
+    originals: Originals<'a>,
+    recomputed_floats: HashMap<u64, Value<'a>>,
+    /// The same for all numbers that the language rounds, by their double, since any may be copied.
+    rounded: Originals<'a>,
+    orders: Orders,
+    /// By fingerprint, displaced whole floats that a new integer equals, and the error if one is lost.
+    doubts: BTreeMap<u64, Error>,
 }
+
+type Originals<'a> = HashMap<(u64, Name), Original<'a>>;
 
 /// The hash of a member's name. An item has none.
 type Name = Option<u64>;
 
 struct Original<'a> {
     value: Value<'a>,
-    /// Whether another has the same fingerprint, and other digits.
+    /// Whether another has the same fingerprint, and other digits or another type.
     is_ambiguous: bool,
 }
 
@@ -80,9 +116,13 @@ impl<'a> Original<'a> {
         }
     }
 
-    fn meet(&mut self, other: &Value<'a>) -> Result<(), Error> {
+    fn meet(&mut self, other: &Value<'a>, numbers: Splice) -> Result<(), Error> {
         if self.value.original() != other.original() {
-            self.is_ambiguous |= fingerprint(&self.value, true)? != fingerprint(other, true)?;
+            let exact = match numbers {
+                Splice::JsonDoubles => as_typed,
+                _ => as_digits,
+            };
+            self.is_ambiguous |= fingerprint(&self.value, exact)? != fingerprint(other, exact)?;
             if other.kind() == Kind::Number && is_integer(other) {
                 self.value = other.clone();
             }
@@ -98,11 +138,24 @@ impl<'a> Original<'a> {
     }
 }
 
+fn shown(value: &Value) -> String {
+    shorten(String::from_utf8_lossy(value.original()).into_owned(), 60)
+}
+
 fn ambiguous(value: &Value) -> Error {
-    let text = shorten(String::from_utf8_lossy(value.original()).into_owned(), 60);
     Error::new(format_args!(
-        "the step's language cannot tell {text} from another value whose digits differ, and one of \
-         them has moved; move it with a declarative step, or a step on bytes"
+        "the step's language cannot tell {} from another value whose digits differ, and one of \
+         them has moved; move it with a declarative step, or a step on bytes",
+        shown(value)
+    ))
+}
+
+fn moved_or_new(old: &Value, new: &Value) -> Error {
+    Error::new(format_args!(
+        "the step's language cannot tell whether the {} in its result is new, or is the record's {}; \
+         move or copy that with a declarative step, or add a new number in a step of its own",
+        shown(new),
+        shown(old)
     ))
 }
 
@@ -113,6 +166,14 @@ impl<'a> Splicer<'a> {
             (Kind::Object, Kind::Object) => self.object(old, new)?,
             (Kind::Array, Kind::Array) => self.array(old, new)?,
             _ if self.is_same_scalar(old, new) => {}
+            (Kind::Number, Kind::Number) if self.is_taken_for_integer(old) => {
+                // It may have swapped places with another such.
+                let arrival = match self.recomputed_floats.get(&as_double(new)) {
+                    Some(float) if is_integer(new) => float.clone(),
+                    _ => self.arrival(name, new)?,
+                };
+                self.recomputed.push((name, mem::replace(old, arrival)));
+            }
             _ => {
                 let arrival = self.arrival(name, new)?;
                 self.displaced.push((name, mem::replace(old, arrival)));
@@ -129,21 +190,32 @@ impl<'a> Splicer<'a> {
         }
     }
 
-    /// Whether a value that turns up under another name may be taken for this old one. An integer
-    /// may as well be new, and must not become a float by chance.
-    fn may_descend(&self, old: &Value, new: &Value) -> Result<bool, Error> {
+    fn is_taken_for_integer(&self, number: &Value) -> bool {
+        self.numbers == Splice::JsonDoubles
+            && !is_integer(number)
+            && float(number).is_some_and(|double| double.fract() == 0.0)
+            && !is_rounded(number.original())
+    }
+
+    /// Fails unless a value that turns up under another name may be taken for this old one. An
+    /// integer may as well be new, and must not become a float by chance.
+    fn check_descent(&self, old: &Value, new: &Value) -> Result<(), Error> {
         let is_in_doubt = self.numbers == Splice::JsonDoubles
             && (old.kind(), new.kind()) == (Kind::Number, Kind::Number)
             && is_integer(new)
-            && !is_integer(old);
-        match is_in_doubt && digits(old) != digits(new) {
-            true => Err(ambiguous(old)),
-            false => Ok(!is_in_doubt),
+            && !is_integer(old)
+            && new.original() != b"-0";
+        match is_in_doubt {
+            true => Err(moved_or_new(old, new)),
+            false => Ok(()),
         }
     }
 
     fn fingerprint(&self, value: &Value) -> Result<u64, Error> {
-        fingerprint(value, self.numbers == Splice::JsonDecimals)
+        match self.numbers {
+            Splice::JsonDecimals => fingerprint(value, as_digits),
+            _ => fingerprint(value, as_double),
+        }
     }
 
     fn group<T>(
@@ -159,7 +231,7 @@ impl<'a> Splicer<'a> {
                 first: Original::new(value),
             });
         alike.places.push_back(place);
-        alike.first.meet(value)
+        alike.first.meet(value, self.numbers)
     }
 
     fn is_same_number(&self, old: &Value, new: &Value) -> bool {
@@ -169,8 +241,9 @@ impl<'a> Splicer<'a> {
             (false, true) => self.numbers == Splice::JsonDoubles,
             (false, false) => true,
         };
-        // A double is never printed with more digits than this, so a longer number was meant.
-        let may_be_rounded = || self.numbers != Splice::JsonDecimals && digits(new).len() <= 17;
+        // A longer number was meant.
+        let may_be_rounded =
+            || self.numbers != Splice::JsonDecimals && digits(new).len() <= DOUBLE_DIGITS;
         comparable && float(old) == float(new) && (may_be_rounded() || digits(old) == digits(new))
     }
 
@@ -183,9 +256,7 @@ impl<'a> Splicer<'a> {
                     self.assign(Some(hash(name)), slot, member)?;
                 }
             }
-            return members.try_for_each(|(name, member)| {
-                old.insert(Key::Name(&name), self.arrival(Some(hash(&name)), member)?)
-            });
+            return self.append(old, new, members.collect());
         }
         // Such a name is given with a replacement character, and is then not found.
         for object in [&*old, new] {
@@ -206,6 +277,7 @@ impl<'a> Splicer<'a> {
                 self.group(&mut gone, name.into_owned(), member)?;
             }
         }
+        let mut arrivals = Vec::new();
         for (name, member) in new.members()? {
             let key = Key::Name(&name);
             if !gone.is_empty()
@@ -215,17 +287,15 @@ impl<'a> Splicer<'a> {
             {
                 alike.first.unambiguous()?;
                 old.rename(Key::Name(&former), &name)?;
-                if !self.may_descend(old.at(key)?, member)? {
-                    old.set(key, Value::made(member.original()))?;
-                }
+                self.check_descent(old.at(key)?, member)?;
             }
-            let name = || Some(hash(&name));
             match old.find_mut(key)? {
                 Some(slot) if slot.original() == member.original() => {}
-                Some(slot) => self.assign(name(), slot, member)?,
-                None => old.insert(key, self.arrival(name(), member)?)?,
+                Some(slot) => self.assign(Some(hash(&name)), slot, member)?,
+                None => arrivals.push((name, member)),
             }
         }
+        self.append(old, new, arrivals)?;
         let mut gone: Vec<_> = gone.into_values().flat_map(|alike| alike.places).collect();
         gone.sort();
         for name in gone {
@@ -234,6 +304,19 @@ impl<'a> Splicer<'a> {
                 .extend(value.map(|value| (Some(hash(&name)), value)));
         }
         Ok(())
+    }
+
+    /// Adds these of the members of `new`.
+    fn append(
+        &mut self,
+        old: &mut Value<'a>,
+        new: &Value<'a>,
+        mut members: Vec<(Cow<str>, &Value<'a>)>,
+    ) -> Result<(), Error> {
+        self.orders.restore(new, &mut members)?;
+        members.into_iter().try_for_each(|(name, member)| {
+            old.insert(Key::Name(&name), self.arrival(Some(hash(&name)), member)?)
+        })
     }
 
     /// Each item comes from an equal old one if there is any, and otherwise from the next one left.
@@ -265,6 +348,9 @@ impl<'a> Splicer<'a> {
         {
             return Err(ambiguous(&alike.first.value));
         }
+        if self.numbers == Splice::JsonDoubles {
+            pair_edited(&mut items, new, &mut sources)?;
+        }
         let (length, mut left) = (items.len(), items.into_iter().flatten());
         for (place, (item, source)) in new.items()?.zip(sources).enumerate() {
             let value = match source.or_else(|| left.next()) {
@@ -285,7 +371,7 @@ impl<'a> Splicer<'a> {
     /// A value that is new in its place. What it shares with displaced values gets their bytes.
     fn arrival(&mut self, name: Name, new: &Value<'a>) -> Result<Value<'a>, Error> {
         let mut value = Value::made(new.original());
-        if self.originals.is_empty() {
+        if self.originals.is_empty() && self.rounded.is_empty() && self.orders.is_empty() {
             return Ok(value);
         }
         match (self.original(name, new)?, new.kind()) {
@@ -295,7 +381,14 @@ impl<'a> Splicer<'a> {
             }
             (Some(original), _) if self.is_same_scalar(&original, new) => return Ok(original),
             (_, Kind::Object) => {
-                for ((_, slot), (name, member)) in value.members_mut()?.zip(new.members()?) {
+                let mut members: Vec<_> = new.members()?.collect();
+                self.orders.restore(new, &mut members)?;
+                let names = new.members()?.map(|(name, _)| name);
+                if !names.eq(members.iter().map(|(name, _)| name.as_ref())) {
+                    value = Value::object();
+                    return self.append(&mut value, new, members).map(|()| value);
+                }
+                for ((_, slot), (name, member)) in value.members_mut()?.zip(members) {
                     *slot = self.arrival(Some(hash(name)), member)?;
                 }
             }
@@ -309,44 +402,171 @@ impl<'a> Splicer<'a> {
         Ok(value)
     }
 
-    /// The displaced value that this one was, by preference one of the same name.
-    fn original(&self, name: Name, new: &Value) -> Result<Option<Value<'a>>, Error> {
-        let print = self.fingerprint(new)?;
-        if let Some(namesake) = name.and_then(|_| self.originals.get(&(print, name))) {
+    /// The displaced or rounded value that this one was, by preference one of the same name.
+    fn original(&mut self, name: Name, new: &Value) -> Result<Option<Value<'a>>, Error> {
+        let mut print = self.fingerprint(new)?;
+        // JavaScript writes even 1e20 as an integer.
+        if (self.numbers, new.kind()) == (Splice::JsonDoubles, Kind::Number)
+            && !self.originals.contains_key(&(print, None))
+        {
+            print = as_float(new);
+        }
+        let double = (new.kind() == Kind::Number && digits(new).len() <= DOUBLE_DIGITS)
+            .then(|| as_float(new));
+        let displaced = |name| self.originals.get(&(print, name));
+        let rounded = |name| self.rounded.get(&(double?, name));
+        if let Some(namesake) = name.and_then(|_| displaced(name).or(rounded(name))) {
             return namesake.unambiguous().cloned().map(Some);
         }
-        let Some(original) = self.originals.get(&(print, None)) else {
+        let Some(original) = displaced(None).or(rounded(None)) else {
             return Ok(None);
         };
         let original = original.unambiguous()?;
-        Ok(self.may_descend(original, new)?.then(|| original.clone()))
+        if let Err(doubt) = self.check_descent(original, new) {
+            if is_rounded(original.original()) {
+                return Err(doubt);
+            }
+            self.doubts.insert(print, doubt);
+            return Ok(None);
+        }
+        let is_in_doubt = displaced(None).is_none()
+            && digits(original).len() > DOUBLE_DIGITS
+            && digits(new).len() <= CHANCE_DIGITS;
+        match is_in_doubt {
+            true => Err(moved_or_new(original, new)),
+            false => Ok(Some(original.clone())),
+        }
+    }
+
+    /// An integer is new if all the floats that equal it are still there.
+    fn settle_doubts(&mut self, old: &[u8], spliced: &Value) -> Result<(), Error> {
+        if self.doubts.is_empty() {
+            return Ok(());
+        }
+        let mut lost = HashMap::<u64, i64>::new();
+        for (text, change) in [(old, 1), (&spliced.to_json()?, -1)] {
+            each_within(None, &*Document::parse(text)?, &mut |_, value| {
+                if value.kind() == Kind::Number && !is_integer(value) {
+                    *lost.entry(as_double(value)).or_default() += change;
+                }
+                Ok(())
+            })?;
+        }
+        let mut doubts = mem::take(&mut self.doubts).into_iter();
+        let doubt = doubts.find(|(print, _)| lost.get(print).is_some_and(|&count| count > 0));
+        doubt.map_or(Ok(()), |(_, error)| Err(error))
     }
 
     /// Returns whether any has a spelling to keep.
     fn index_displaced(&mut self) -> Result<bool, Error> {
-        if (self.displaced.iter()).all(|(_, value)| has_one_spelling(value)) {
+        let (displaced, recomputed) = (
+            mem::take(&mut self.displaced),
+            mem::take(&mut self.recomputed),
+        );
+        if recomputed.is_empty() && displaced.iter().all(|(_, value)| has_one_spelling(value)) {
             return Ok(false);
         }
-        while let Some((name, value)) = self.displaced.pop() {
-            match value.kind() {
-                Kind::Object => self.displaced.extend(
-                    (value.members()?).map(|(name, member)| (Some(hash(name)), member.clone())),
-                ),
-                Kind::Array => {
-                    (self.displaced).extend(value.items()?.map(|item| (None, item.clone())))
-                }
-                _ => {}
-            }
-            let print = self.fingerprint(&value)?;
-            for name in [name, None] {
-                let original = self.originals.entry((print, name));
-                original
-                    .or_insert_with(|| Original::new(&value))
-                    .meet(&value)?;
-            }
+        let mut originals = Originals::new();
+        let mut index = |names: &[Name], value: &Value<'a>| {
+            let print = self.fingerprint(value)?;
+            names.iter().try_for_each(|&name| {
+                let original = originals.entry((print, name));
+                (original.or_insert_with(|| Original::new(value))).meet(value, self.numbers)
+            })
+        };
+        for (name, value) in displaced.iter().rev() {
+            each_within(*name, value, &mut |name, value| index(&[name, None], value))?;
         }
+        // Any arithmetic displaces these, so they cast no doubt on integers of other names.
+        for (name, value) in recomputed.iter().filter(|(name, _)| name.is_some()) {
+            index(&[*name], value)?;
+        }
+        let floats = recomputed
+            .into_iter()
+            .map(|(_, value)| (as_double(&value), value));
+        (self.originals, self.recomputed_floats) = (originals, floats.collect());
         Ok(true)
     }
+
+    fn index_rounded(&mut self, record: &Value<'a>) -> Result<(), Error> {
+        // The second time, each meets all the numbers that the language cannot tell it from.
+        for is_first in [true, false] {
+            each_within(None, record, &mut |name, value| {
+                if value.kind() != Kind::Number || is_first && !is_rounded(value.original()) {
+                    return Ok(());
+                }
+                for key in [name, None].map(|name| (as_float(value), name)) {
+                    match self.rounded.get_mut(&key) {
+                        Some(original) => original.meet(value, self.numbers)?,
+                        None if is_first => _ = self.rounded.insert(key, Original::new(value)),
+                        None => {}
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives an edited object that has moved within its array the old item that it was.
+fn pair_edited<'a>(
+    items: &mut [Option<Value<'a>>],
+    new: &Value,
+    sources: &mut [Option<Value<'a>>],
+) -> Result<(), Error> {
+    let mut kin = Kin::default();
+    for (place, item) in (0..).zip(&*items) {
+        if let Some(item) = item.as_ref().filter(|item| item.kind() == Kind::Object) {
+            kin.add(place, &Features::of(item)?);
+        }
+    }
+    for ((place, item), source) in (0..).zip(new.items()?).zip(sources) {
+        if source.is_none() && item.kind() == Kind::Object {
+            let features = Features::of(item)?;
+            // In a tie, it has stayed where it was.
+            let best = (kin.closest(&features)).and_then(|closest| {
+                [closest, place]
+                    .into_iter()
+                    .max_by_key(|&it| kin.in_common(it, &features))
+            });
+            *source = best.and_then(|best| items.get_mut(best as usize)?.take());
+        }
+    }
+    Ok(())
+}
+
+/// Visits a value, and then all within it.
+fn each_within<'a>(
+    name: Name,
+    value: &Value<'a>,
+    visit: &mut impl FnMut(Name, &Value<'a>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    visit(name, value)?;
+    match value.kind() {
+        Kind::Object => (value.members()?)
+            .try_for_each(|(name, member)| each_within(Some(hash(name)), member, visit)),
+        Kind::Array => (value.items()?).try_for_each(|item| each_within(None, item, visit)),
+        _ => Ok(()),
+    }
+}
+
+/// It may also find one within a string.
+fn may_have_rounded(text: &[u8]) -> bool {
+    let is_other = |byte: &u8| !matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-');
+    text.split(is_other).any(is_rounded)
+}
+
+/// Whether it is a float that comes back from a double with other digits.
+fn is_rounded(number: &[u8]) -> bool {
+    let has = |wanted: &[u8]| number.iter().any(|byte| wanted.contains(byte));
+    // The shortest are 1e-400 and, without an exponent, those of 16 digits.
+    let may_be = number.len() >= 6 && (has(b"eE") || number.len() > 16 && has(b"."));
+    let double = || str::from_utf8(number).ok()?.parse::<f64>().ok();
+    may_be
+        && double().is_some_and(|double| {
+            double.is_finite() && digits_in(format!("{double:e}").as_bytes()) != digits_in(number)
+        })
 }
 
 /// Whether the new object has the old one's names first and in order, as it mostly does.
@@ -376,13 +596,17 @@ fn float(number: &Value) -> Option<f64> {
 
 /// The significant ones.
 fn digits(number: &Value) -> String {
-    let mantissa = (number.original().iter()).take_while(|byte| !matches!(byte, b'e' | b'E'));
+    digits_in(number.original())
+}
+
+fn digits_in(number: &[u8]) -> String {
+    let mantissa = (number.iter()).take_while(|byte| !matches!(byte, b'e' | b'E'));
     let digits = mantissa.map(|&byte| char::from(byte));
     let digits: String = digits.filter(char::is_ascii_digit).collect();
     digits.trim_matches('0').to_owned()
 }
 
-fn text<'a>(string: &'a Value) -> Option<std::borrow::Cow<'a, str>> {
+fn text<'a>(string: &'a Value) -> Option<Cow<'a, str>> {
     crate::locate::string(string.original())
 }
 
@@ -390,21 +614,37 @@ fn hash(parts: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(parts)
 }
 
-/// The same for equal values, however they are spelled. Unless `exact`, floats count as doubles.
-fn fingerprint(value: &Value, exact: bool) -> Result<u64, Error> {
+fn as_float(number: &Value) -> u64 {
+    hash((float(number).unwrap_or_default() + 0.0).to_bits())
+}
+
+/// Every language keeps large integers exact, and knows them from floats.
+fn as_double(number: &Value) -> u64 {
+    let is_large = is_integer(number) && float(number).unwrap_or_default().abs() >= 2_f64.powi(53);
+    match is_large {
+        true => as_digits(number),
+        false => as_float(number),
+    }
+}
+
+fn as_digits(number: &Value) -> u64 {
+    hash((as_float(number), digits(number)))
+}
+
+fn as_typed(number: &Value) -> u64 {
+    hash((as_digits(number), is_integer(number)))
+}
+
+/// The same for equal values, however they are spelled. `numbers` says which of those are equal.
+fn fingerprint(value: &Value, numbers: fn(&Value) -> u64) -> Result<u64, Error> {
     Ok(match value.kind() {
         Kind::Object => value.members()?.try_fold(0_u64, |sum, (name, member)| {
-            fingerprint(member, exact).map(|member| sum.wrapping_add(hash((name, member))))
+            fingerprint(member, numbers).map(|member| sum.wrapping_add(hash((name, member))))
         })?,
         Kind::Array => (value.items()?).try_fold(1, |before, item| {
-            fingerprint(item, exact).map(|item| hash((before, item)))
+            fingerprint(item, numbers).map(|item| hash((before, item)))
         })?,
-        Kind::Number => {
-            let double = float(value).unwrap_or_default() + 0.0;
-            // Every language keeps large integers exact, and knows them from floats.
-            let is_large = is_integer(value) && double.abs() >= 2_f64.powi(53);
-            hash((double.to_bits(), (exact || is_large).then(|| digits(value))))
-        }
+        Kind::Number => numbers(value),
         Kind::String => hash(text(value)),
         _ => hash(value.original()),
     })
@@ -482,15 +722,107 @@ mod tests {
         }
     }
 
+    fn refused(old: &str, new: &str, cause: &str) {
+        let result = Splice::JsonDoubles.apply(old.as_bytes(), new.as_bytes(), &mut Vec::new());
+        assert!(
+            result.is_err_and(|error| error.contains(cause)),
+            "{old} to {new}"
+        );
+    }
+
     #[test]
-    fn a_new_integer_never_becomes_a_float() {
+    fn an_integer_that_may_be_a_moved_float_fails_unless_that_was_recomputed() {
         for (old, new) in [
-            (r#"{"w":2.0}"#, r#"{"w":6,"version":2}"#),
-            (r#"{"old":0.0}"#, r#"{"count":0}"#),
-            (r#"{"old":{"x":0.0}}"#, r#"{"count":0}"#),
+            (r#"{"a":1.0}"#, r#"{"b":1}"#),
+            (r#"{"at":{"x":0.0}}"#, r#"{"x0":0}"#),
+            (r#"{"a":1.0}"#, r#"{"a":[1]}"#),
+            (r#"{"a":1e20}"#, r#"{"b":100000000000000000000}"#),
+            (r#"{"a":{"x":1.0,"y":1.0}}"#, r#"{"x":1,"b":1}"#),
+            (r#"{"a":0.5,"b":1.0}"#, r#"{"a":1}"#),
         ] {
-            assert_eq!(splice(Splice::JsonDoubles, old, new), new);
+            refused(old, new, "is new, or is the record's");
         }
+        refused("[1.0, 1]", "[1]", "cannot tell");
+        for (old, new, expected) in [
+            (r#"{"w":2.0}"#, r#"{"w":6,"v":2}"#, r#"{"w":6,"v":2}"#),
+            (
+                r#"{"w":2.0}"#,
+                r#"{"w":6,"was":{"w":2}}"#,
+                r#"{"w":6,"was":{"w":2.0}}"#,
+            ),
+            (
+                r#"{"x":1.0,"y":2.0}"#,
+                r#"{"x":2,"y":1}"#,
+                r#"{"x":2.0,"y":1.0}"#,
+            ),
+            (
+                r#"{"a":{"x":0.0}}"#,
+                r#"{"x":0,"n":0}"#,
+                r#"{"x":0.0,"n":0}"#,
+            ),
+            (r#"{"a":-0.0}"#, r#"{"b":-0}"#, r#"{"b":-0.0}"#),
+        ] {
+            assert_eq!(splice(Splice::JsonDoubles, old, new), expected);
+        }
+    }
+
+    #[test]
+    fn a_copy_of_a_long_decimal_has_its_digits_or_fails() {
+        let (pi, tenth) = ("3.14159265358979323846", "0.10000000000000000001");
+        for (long, short, copy) in [
+            (pi, "3.141592653589793", r#""b":#"#),
+            (pi, "3.141592653589793", r#""b":[{"c":#}]"#),
+            (tenth, "0.1", r#""b":{"a":#}"#),
+            ("0.10000000000000001", "0.1", r#""b":#"#),
+        ] {
+            let [expected, new] =
+                [long, short].map(|it| format!(r#"{{"a":#,{copy}}}"#).replace('#', it));
+            let old = format!(r#"{{"a":{long}}}"#);
+            assert_eq!(splice(Splice::JsonDoubles, &old, &new), expected);
+        }
+        refused(&format!("[{tenth}]"), "[0.1,0.1]", "is new, or");
+        refused("[1e-400]", "[0,0]", "is new, or");
+        refused(
+            r#"{"a":12345678901234567890.5}"#,
+            r#"{"b":12345678901234567000}"#,
+            "is new, or",
+        );
+        let pair = |a: &str| format!(r#"{{"a":{a},"b":3.141592653589793"#);
+        refused(
+            &(pair(pi) + "}"),
+            &(pair("3.141592653589793") + r#","c":3.141592653589793}"#),
+            "cannot tell",
+        );
+    }
+
+    #[test]
+    fn an_object_that_moves_and_changes_keeps_the_order_of_integer_names() {
+        for (old, new, expected) in [
+            (
+                r#"{"a":{"z":1,"10":2,"2":3}}"#,
+                r#"{"b":{"2":4,"7":0,"10":2,"z":1}}"#,
+                r#"{"b":{"z":1,"10":2,"2":4,"7":0}}"#,
+            ),
+            (
+                r#"{"a":{"2":1,"1":2},"b":{"1":3,"2":4},"c":{}}"#,
+                r#"{"c":{"1":2,"2":0},"d":[{"1":3,"2":0}]}"#,
+                r#"{"c":{"2":0,"1":2},"d":[{"1":3,"2":0}]}"#,
+            ),
+            (
+                r#"[{"1":1,"2":2},{"2":3,"1":4.0}]"#,
+                r#"[{"1":4,"2":3,"n":0},{"1":1,"2":2,"n":0}]"#,
+                r#"[{"2":3,"1":4.0,"n":0},{"1":1,"2":2,"n":0}]"#,
+            ),
+            (
+                r#"[{"id":1,"v":1.0},{"id":2,"v":7.0},{"id":3,"v":1}]"#,
+                r#"[{"id":2,"v":1},{"id":3,"v":7},{"id":4,"v":1}]"#,
+                r#"[{"id":2,"v":1.0},{"id":3,"v":7.0},{"id":4,"v":1}]"#,
+            ),
+        ] {
+            assert_eq!(splice(Splice::JsonDoubles, old, new), expected);
+        }
+        let old = r#"{"a":{"2":1,"1":2},"b":{"1":3,"2":4}}"#;
+        refused(old, r#"{"c":{"1":0,"2":0}}"#, "which order");
     }
 
     #[test]
@@ -504,11 +836,7 @@ mod tests {
             (&pair, r#"{"s":[0.1,0.1]}"#),
             (r#"{"old":1e-400}"#, r#"{"count":0}"#),
         ] {
-            let result = Splice::JsonDoubles.apply(old.as_bytes(), new.as_bytes(), &mut Vec::new());
-            assert!(
-                result.is_err_and(|cause| cause.contains("cannot tell")),
-                "{old} to {new}"
-            );
+            refused(old, new, "cannot tell");
         }
         assert_eq!(
             splice(Splice::JsonDoubles, &list, "[0.1,0.1,7]"),
@@ -544,7 +872,7 @@ mod tests {
             _ => (0..size)
                 .map(|_| {
                     (
-                        ["a", "b", "/c", "0"][random.usize(..4)],
+                        ["a", "b", "/c", "2", "10"][random.usize(..5)],
                         any_value(random, depth - 1),
                     )
                 })
@@ -565,6 +893,16 @@ mod tests {
                 "from {old}"
             );
             assert_eq!(splice(Splice::Json, &text, &old.to_string()), text);
+
+            let as_doubles = |text: &str| text.replace(".0", "");
+            let (new, mut out) = (as_doubles(&new.to_string()), Vec::new());
+            if (Splice::JsonDoubles.apply(text.as_bytes(), new.as_bytes(), &mut out)).is_ok() {
+                let result = as_doubles(str::from_utf8(&out).unwrap());
+                let [result, new] = [result, new].map(|it| it.parse::<Value>().unwrap());
+                assert_eq!(result, new, "from {old}");
+            }
+            let same = as_doubles(&old.to_string());
+            assert_eq!(splice(Splice::JsonDoubles, &text, &same), text);
         }
     }
 }

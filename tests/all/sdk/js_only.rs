@@ -69,6 +69,18 @@ fn deep_and_odd_records_keep_their_bytes() {
 }
 
 #[test]
+fn what_javascript_rounds_or_sorts_comes_back_or_fails() {
+    let inner = r#"{"z":3.14159265358979323846,"10":2.0,"2":"#;
+    let site = project("js", &[&format!(r#"{{"do":"nest","a":{inner}1}}}}"#)]);
+    site.ok("migrate --from 1 --yes");
+    let expected = format!(r#"{{"do":"nest","b":[{inner}2}}],"c":3.14159265358979323846}}"#);
+    assert_eq!(site.read("data.jsonl"), expected);
+
+    let cause = &failures("js", &[r#"rename","a":1.0,"":""#])[0];
+    assert!(cause.contains("is new, or is the record's 1.0"), "{cause}");
+}
+
+#[test]
 fn a_record_may_outgrow_the_stock_engines_heap() {
     let record = format!(r#"{{"do":"keep","lists":[{}0]}}"#, "[],".repeat(1_000_000));
     let site = project("js", &[&record]);

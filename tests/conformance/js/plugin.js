@@ -90,6 +90,11 @@ function obey(record, call) {
       return fetch("https://example.com");
     case "timer":
       return setTimeout(() => {});
+    case "nest":
+      record.b = [{ ...record.a, 2: 2 }];
+      record.c = record.a.z;
+      delete record.a;
+      break;
     case "divide":
       record.ratio = record.a / record.b;
       break;
