@@ -33,6 +33,9 @@ use crate::sanity;
 use crate::store::Store;
 use crate::version::Version;
 
+/// An engine that has taken more than this at once is not kept for the next call.
+const MOST_IDLE_BYTES: usize = 16 << 20;
+
 /// More threads than this only use up address space.
 const MOST_JOBS: usize = 256;
 
@@ -506,7 +509,10 @@ impl Migrator {
         });
         let (engine, batch, outcomes) = &mut *bench;
         let result = work(engine, batch, outcomes);
-        idle().push(bench);
+        // An application should not go on paying for one large record.
+        if batch.bytes.capacity() <= MOST_IDLE_BYTES {
+            idle().push(bench);
+        }
         result
     }
 }

@@ -7,8 +7,8 @@ use wasmparser::{MemoryType, ValType};
 use super::Unsupported;
 use super::layout::{
     ADDED_MEMORY_MAX_PAGES, CARD_BYTES, CARD_OVERHANG, CARD_SHIFT, CARDS_PER_PAGE_SHIFT,
-    LOSS_OVERHEAD, MOST_DIRTY_BYTES, MOST_STICKY_CARDS, SPARE_STICKY_CARDS, STICKY_RECORDS, batch,
-    marks, reply,
+    DIRTY_COPIES, LOSS_OVERHEAD, MOST_DIRTY_BYTES, MOST_STICKY_CARDS, SPARE_STICKY_CARDS,
+    STICKY_RECORDS, batch, marks, reply,
 };
 use super::module::global_export;
 
@@ -109,6 +109,7 @@ pub fn driver_module(
         DIRTY = marks::DIRTY,
         LOG = marks::LOG,
         LOG_LIMIT = marks::LOG + 4 * (MOST_DIRTY_BYTES >> CARD_SHIFT),
+        RECORD_BYTES_PER_LOG_BYTE = (1 << CARD_SHIFT) / (4 * DIRTY_COPIES),
         LOG_STICKY = marks::LOG + 4 * MOST_STICKY_CARDS,
         LOG_SPARE = 4 * SPARE_STICKY_CARDS,
         STICKY_MASK = STICKY_RECORDS - 1,

@@ -234,7 +234,11 @@
         (then (call $check_log)))
       (if (i32.or
             (i32.load $marks (i32.const {TAINTED}))
-            (i32.gt_u (local.get $log_end) (i32.const {LOG_LIMIT})))
+            (i32.gt_u
+              (local.get $log_end)
+              (i32.add
+                (i32.const {LOG_LIMIT})
+                (i32.div_u (local.get $record_length) (i32.const {RECORD_BYTES_PER_LOG_BYTE})))))
         (then
           (i32.store $batch (i32.const {FINISHED}) (local.get $finished))
           (i32.store $batch (i32.const {CONSUMED}) (i32.sub (local.get $call) (global.get $calls)))

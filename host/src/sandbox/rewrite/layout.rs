@@ -73,6 +73,9 @@ pub const LOSS_OVERHEAD: usize = 32;
 
 /// A record that dirties more than this costs its instance, so the memory returns to the system.
 pub const MOST_DIRTY_BYTES: u32 = 32 << 20;
+/// It may also dirty this many times its own size. The next record is likely to be as large, and
+/// restoring memory is much quicker than having the system provide it again.
+pub const DIRTY_COPIES: u32 = 4;
 
 /// While a record dirties no more cards than this, they stay dirty for the next few records, which
 /// mostly write the same ones. Restoring a card needlessly is harmless.
