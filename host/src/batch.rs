@@ -158,6 +158,21 @@ impl Batch {
         count
     }
 
+    pub(crate) fn fault(&self, index: usize) -> Option<&Fault> {
+        let found = self.faults.binary_search_by_key(&index, |(at, _)| *at);
+        found.ok().map(|place| &self.faults[place].1)
+    }
+
+    /// One record, apart from the rest.
+    pub(crate) fn only(&self, index: usize) -> Self {
+        let (mut batch, record) = (Self::new(1, self.record_bytes), self.record(index));
+        match self.fault(index) {
+            Some(fault) => batch.push_fault(record.key, fault.clone()),
+            None => batch.push(record),
+        }
+        batch
+    }
+
     /// How many more records it will take.
     #[inline]
     pub(crate) fn room(&self) -> usize {
@@ -457,8 +472,7 @@ impl Changes {
 
     /// One record's change, apart from the rest.
     pub(crate) fn only(&self, place: usize) -> Self {
-        let mut batch = Batch::new(1, self.batch.record_limit());
-        batch.push(self.record(place));
+        let batch = self.batch.only(self.outcomes.first + place);
         let mut outcomes = Outcomes::default();
         outcomes.reset(&batch, 0);
         match self.outcomes.states[place] {

@@ -3,7 +3,7 @@
 //! Steps run with no lock held. Under the lock, each record that is to change is read again, and
 //! one that the application has written meanwhile goes through its steps again, as it is now.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -217,12 +217,14 @@ impl Each<'_, '_, '_> {
     fn commit(&mut self, pieces: &mut Vec<Changes>) -> Result<HashSet<String>> {
         let records: Vec<_> = (pieces.iter().flat_map(due).map(|(_, record)| record)).collect();
         let locked = (!records.is_empty()).then(|| self.lock()).transpose()?;
+        let mut now = Batch::new(records.len(), self.migrator.pipeline().record_bytes);
         if locked.is_some() {
-            self.turn.store().hold(&records)?;
+            self.turn.store().read_again(&records, &mut now)?;
         }
-        let mut redone = Vec::new();
+        let places = (0..now.len()).map(|index| (now.record(index).key, index));
+        let (places, mut redone) = (places.collect(), Vec::new());
         for changes in pieces.iter_mut() {
-            self.redo_stale(changes, &mut redone)?;
+            self.redo_stale(changes, &now, &places, &mut redone)?;
         }
         pieces.append(&mut redone);
         for changes in pieces.iter_mut() {
@@ -256,23 +258,30 @@ impl Each<'_, '_, '_> {
     }
 
     /// Takes out the records that have been written since they were read, and migrates them anew.
-    fn redo_stale(&mut self, changes: &mut Changes, redone: &mut Vec<Changes>) -> Result<()> {
-        let new_batch = || Batch::new(1, changes.batch.record_limit());
-        let (mut now, mut stale) = (new_batch(), Vec::new());
+    /// `places` says where in `now` each key is.
+    fn redo_stale(
+        &mut self,
+        changes: &mut Changes,
+        now: &Batch,
+        places: &HashMap<&str, usize>,
+        redone: &mut Vec<Changes>,
+    ) -> Result<()> {
+        let mut stale = Vec::new();
         for (place, then) in due(changes) {
-            now.clear();
-            self.turn.job.store.read_again(then, &mut now)?;
-            let is_same =
-                |now: Record| (now.key, now.body, now.tag) == (then.key, then.body, then.tag);
-            if now.len() == 0 || !now.faults.is_empty() || !is_same(now.record(0)) {
-                stale.push((place, std::mem::replace(&mut now, new_batch())));
+            let is_same = |&index: &usize| {
+                let record = now.record(index);
+                (record.body, record.tag) == (then.body, then.tag) && now.fault(index).is_none()
+            };
+            let index = places.get(then.key);
+            if !index.is_some_and(is_same) {
+                stale.push((place, index.map(|&index| now.only(index))));
             }
         }
         let (task, keeps_claims) = (self.task, self.keeps_claims);
         for (place, batch) in stale {
             withdraw(changes, place);
             self.tally.expect_again(1);
-            if batch.len() > 0 {
+            if let Some(batch) = batch {
                 let outcomes = self.migrator.with_engine(|engine, _, outcomes| {
                     (engine.run(task, &batch, 0, outcomes)).map(|()| std::mem::take(outcomes))
                 })?;

@@ -143,15 +143,10 @@ pub trait Store {
         Ok(())
     }
 
-    /// Under [`Access::Each`], after `lock`: names all the records that this transaction may
-    /// write, for a store that locks records and not the whole.
-    fn hold(&mut self, _records: &[Record]) -> Result<()> {
-        Ok(())
-    }
-
-    /// Under [`Access::Each`], after `hold`: adds a record that `read` gave to the batch again,
-    /// as it is now, or nothing if it is gone.
-    fn read_again(&mut self, _record: Record, _batch: &mut Batch) -> Result<()> {
+    /// Under [`Access::Each`], after `lock`: adds records that `read` gave to the batch again, as
+    /// they are now, leaving out those that are gone. They are all that this transaction may write,
+    /// so a store that locks records, and not the whole, does that here.
+    fn read_again(&mut self, _records: &[Record], _batch: &mut Batch) -> Result<()> {
         Err(Error::usage("it cannot commit a few records at a time"))
     }
 

@@ -353,9 +353,9 @@ impl Store for FileStore {
         self.settings.kind == RecordKind::File
     }
 
-    fn read_again(&mut self, record: Record, batch: &mut Batch) -> Result<()> {
+    fn read_again(&mut self, records: &[Record], batch: &mut Batch) -> Result<()> {
         let (contents, root) = self.open()?.contents()?;
-        contents.read_again(root, record, batch);
+        (records.iter()).for_each(|&record| contents.read_again(root, record, batch));
         Ok(())
     }
 

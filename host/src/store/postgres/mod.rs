@@ -24,7 +24,6 @@ mod verify;
 mod watchdog;
 mod writer;
 
-use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 use std::rc::Rc;
@@ -50,7 +49,6 @@ use super::{
 use crate::cancel::Cancellation;
 use crate::error::{Error, Result};
 use crate::history::Attempt;
-use crate::limits::LARGEST_RECORD;
 use crate::locate::Versioning;
 
 /// Under [`Access::Each`], the longest wait for a row while others are held. It is well below the
@@ -93,8 +91,6 @@ struct Open {
     scan: Scan,
     sql: Option<SqlRun>,
     writing: Option<Writing>,
-    /// Under [`Access::Each`]: the rows that are locked, and their places there by address.
-    held: Option<(Batch, HashMap<Vec<u8>, usize>)>,
 }
 
 /// What was set up for writing, and must be taken down before the commit.
@@ -355,7 +351,6 @@ impl Store for PostgresStore<'_> {
             table,
             sql: None,
             writing: None,
-            held: None,
         });
         Ok(())
     }
@@ -471,34 +466,13 @@ impl Store for PostgresStore<'_> {
         ledger.prepare()
     }
 
-    fn hold(&mut self, records: &[Record]) -> Result<()> {
-        let (session, open) = self.parts()?;
-        let (table, form) = (&open.table, open.scan.form);
-        let rows = session.contend("lock the rows", ROW_WAIT, || {
-            let mut rows = Batch::new(records.len(), LARGEST_RECORD);
-            scan::read_again(
-                session,
-                table,
-                form,
-                records,
-                "FOR NO KEY UPDATE OF t",
-                &mut rows,
-            )?;
-            Ok(rows)
-        })?;
-        let places = (0..rows.len()).map(|place| (rows.record(place).address.to_vec(), place));
-        let places = places.collect();
-        open.held = Some((rows, places));
-        Ok(())
-    }
-
-    fn read_again(&mut self, record: Record, batch: &mut Batch) -> Result<()> {
-        if let Some((rows, places)) = &self.parts()?.1.held
-            && let Some(&place) = places.get(record.address)
-        {
-            batch.push(rows.record(place));
-        }
-        Ok(())
+    fn read_again(&mut self, records: &[Record], batch: &mut Batch) -> Result<()> {
+        let (session, Open { table, scan, .. }) = self.parts()?;
+        let locking = "FOR NO KEY UPDATE OF t";
+        session.contend("lock the rows", ROW_WAIT, || {
+            batch.clear();
+            scan::read_again(session, table, scan.form, records, locking, batch)
+        })
     }
 
     fn relation(&mut self) -> Option<&mut dyn Relation> {

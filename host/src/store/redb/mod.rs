@@ -337,9 +337,11 @@ impl Store for RedbStore<'_> {
         (self.opening.iter()).try_for_each(|opening| opening.wait_for(try_lock))
     }
 
-    fn read_again(&mut self, record: Record, batch: &mut Batch) -> Result<()> {
-        let body = self.get(record.address)?;
-        (body.iter()).for_each(|body| batch.push(Record { body, ..record }));
+    fn read_again(&mut self, records: &[Record], batch: &mut Batch) -> Result<()> {
+        for &record in records {
+            let body = self.get(record.address)?;
+            (body.iter()).for_each(|body| batch.push(Record { body, ..record }));
+        }
         Ok(())
     }
 

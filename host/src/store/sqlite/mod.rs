@@ -451,9 +451,9 @@ impl Store for SqliteStore<'_> {
         self.catch_up()
     }
 
-    fn read_again(&mut self, record: Record, batch: &mut Batch) -> Result<()> {
+    fn read_again(&mut self, records: &[Record], batch: &mut Batch) -> Result<()> {
         let form = self.parts()?.1.scan.form;
-        self.read_again_as(form, &[record], batch)
+        self.read_again_as(form, records, batch)
     }
 
     fn relation(&mut self) -> Option<&mut dyn Relation> {

@@ -135,8 +135,9 @@ fn number(text: &[u8]) -> Result<Held, String> {
     };
     let (real, wanted) = (text.parse().unwrap_or(f64::NAN), digits(&text));
     let precision = wanted.len().clamp(1, MOST_DIGITS) - 1;
-    let is_exact =
-        digits(&format!("{real:e}")) == wanted || digits(&format!("{real:.precision$e}")) == wanted;
+    let is_exact = (wanted.len() <= f64::DIGITS as usize && real.is_normal())
+        || digits(&format!("{real:e}")) == wanted
+        || digits(&format!("{real:.precision$e}")) == wanted;
     match real.is_finite() && is_exact {
         true => Ok(Held::Real(real)),
         false => Err("SQLite's numbers have 64 bits, so round it, or keep it as text".into()),
