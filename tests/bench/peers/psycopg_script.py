@@ -26,7 +26,9 @@ with psycopg.connect(url) as connection, connection.cursor("players") as reader:
     while rows := reader.fetchmany(BATCH):
         ids, docs = [key for key, _ in rows], [health_to_ratio(doc) for _, doc in rows]
         if way == "executemany":
-            writer.executemany("UPDATE player SET doc = %s WHERE id = %s", zip(docs, ids, strict=True))
+            writer.executemany(
+                "UPDATE player SET doc = %s WHERE id = %s", zip(docs, ids, strict=True)
+            )
         else:
             writer.execute(
                 "UPDATE player SET doc = new.doc::jsonb"
