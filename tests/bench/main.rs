@@ -12,6 +12,7 @@ mod postgres;
 mod python;
 mod sandbox;
 mod stores;
+mod wide;
 
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,7 @@ fn main() -> Result<()> {
         ("spark", python::spark),
         ("memory", stores::memory),
         ("rollback", stores::rollback),
+        ("wide", wide::run),
     ];
     let wanted: Vec<String> = std::env::args()
         .skip(1)

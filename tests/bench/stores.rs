@@ -155,7 +155,7 @@ impl Site {
         Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?).configure(store)
     }
 
-    fn configure(self, store: &str) -> Result<Self> {
+    pub fn configure(self, store: &str) -> Result<Self> {
         fs::copy(plugin("player"), self.path("player.wasm"))?;
         let project = format!("plugins = ['player.wasm']\n[stores.player]\n{store}\n");
         fs::write(self.path("upcaster.toml"), project)?;
@@ -188,8 +188,16 @@ impl Site {
     }
 
     pub fn upcaster(&self, arguments: &str) -> Result<Cost> {
+        self.exiting(arguments, 0)
+    }
+
+    pub fn exiting(&self, arguments: &str, expected: i32) -> Result<Cost> {
+        let mut command = self.command(arguments);
+        if expected != 0 {
+            command.stderr(Stdio::null());
+        }
         let start = Instant::now();
-        let mut child = self.command(arguments).spawn()?;
+        let mut child = command.spawn()?;
         // A child's `ru_maxrss` begins at its parent's size, so the kernel's own mark is read.
         let status_file = format!("/proc/{}/status", child.id());
         let mut peak_kib = f64::NAN;
@@ -200,7 +208,10 @@ impl Site {
                 None => std::thread::sleep(Duration::from_millis(2)),
             }
         };
-        ensure!(status.success(), "`upcaster {arguments}` failed");
+        ensure!(
+            status.code() == Some(expected),
+            "`upcaster {arguments}` gave {status}"
+        );
         let seconds = start.elapsed().as_secs_f64();
         Ok(Cost { seconds, peak_kib })
     }

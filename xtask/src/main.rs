@@ -1,6 +1,7 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
 mod bench;
+mod chart;
 mod checks;
 mod demo;
 mod packaging;
@@ -24,6 +25,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   faults           inject every fault, not a sample
   packaging        install the command from git and from its package, and use it
   bench [PART...]  run the benchmarks
+  chart            draw the chart of docs/performance.md from its first table
   plugins          build the example plugins into target/plugins";
 
 fn main() -> Result<()> {
@@ -39,6 +41,7 @@ fn main() -> Result<()> {
         Some(("faults", [])) => checks::faults(),
         Some(("packaging", [])) => plugins::build().and_then(|()| packaging::check()),
         Some(("bench", rest)) => bench::run_parts(rest),
+        Some(("chart", [])) => chart::draw(),
         Some(("plugins", [])) => plugins::build(),
         _ => bail!(USAGE),
     }
