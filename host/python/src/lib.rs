@@ -4,6 +4,7 @@
 mod batch;
 mod column;
 mod migrator;
+mod os;
 mod project;
 mod settings;
 
@@ -35,7 +36,7 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
-        crate::migrator::count_forks();
+        crate::os::count_forks();
         module.add("VERSION", env!("CARGO_PKG_VERSION"))
     }
 }

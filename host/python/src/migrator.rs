@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use upcaster::{Cancellation, ErrorKind, Held, MigratorBuilder, Project};
 
 use crate::batch::{Input, Output};
 use crate::settings::{Settings, WrittenOrigin, WrittenVersion, event};
-use crate::{Stale, exception, from_json, to_json};
+use crate::{Stale, exception, from_json, os, to_json};
 
 /// How often a long call looks for signals, and reports its progress.
 const TICK: Duration = Duration::from_millis(50);
@@ -24,28 +24,34 @@ const TICK: Duration = Duration::from_millis(50);
 /// Wasm takes its stack from the thread's.
 const STACK: usize = 4 << 20;
 
-static FORKS: AtomicUsize = AtomicUsize::new(0);
+/// What `on_progress` raised, on its way to the call that this cancelled.
+#[derive(Clone, Default)]
+struct Raised(Arc<Mutex<Option<PyErr>>>);
 
-/// Asking for the process's id on each call would cost as much as a step.
-#[allow(unsafe_code)]
-pub fn count_forks() {
-    extern "C" fn in_child() {
-        FORKS.fetch_add(1, Ordering::Relaxed);
+impl Raised {
+    fn keep(&self, error: PyErr) {
+        if let Ok(mut first) = self.0.lock() {
+            first.get_or_insert(error);
+        }
     }
-    // SAFETY: the handler touches only an atomic, and Python never unloads a module.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+
+    fn raise(&self) -> PyResult<()> {
+        let first = self.0.lock().ok().and_then(|mut first| first.take());
+        first.map_or(Ok(()), Err)
+    }
 }
 
 #[derive(Clone)]
 struct Live {
     migrator: Arc<upcaster::Migrator>,
     cancellation: Cancellation,
+    raised: Raised,
     forks: usize,
 }
 
 impl Live {
     fn is_forked(&self) -> bool {
-        self.forks != FORKS.load(Ordering::Relaxed)
+        self.forks != os::forks()
     }
 
     fn call<T: Send>(
@@ -56,11 +62,12 @@ impl Live {
         if self.is_forked() || self.cancellation.is_cancelled() {
             return Err(Stale::new_err(()));
         }
-        py.detach(work)
-            .map_err(|error| match self.cancellation.is_cancelled() {
-                true => Stale::new_err(()),
-                false => exception(error),
-            })
+        let result = py.detach(work);
+        if !self.cancellation.is_cancelled() {
+            return result.map_err(exception);
+        }
+        self.raised.raise()?;
+        result.map_err(|_| Stale::new_err(()))
     }
 
     /// Works on another thread, so that this one can run signal handlers and `tick`. An exception
@@ -119,7 +126,7 @@ impl Migrator {
         paths: Vec<PathBuf>,
         plugins: Vec<(String, Bound<PyBytes>)>,
         settings: &str,
-        on_progress: Option<Py<PyAny>>,
+        on_progress: Py<PyAny>,
     ) -> PyResult<Self> {
         let cancellation = Cancellation::default();
         let mut builder = upcaster::Migrator::builder().cancellation(cancellation.clone());
@@ -127,22 +134,25 @@ impl Migrator {
         for (name, bytes) in plugins {
             builder = builder.plugin_bytes(&name, bytes.as_bytes().to_vec());
         }
-        if let Some(callback) = on_progress {
-            builder = builder.on_progress(move |progress| {
-                Python::try_attach(|py| {
-                    if let Some(event) = event(progress)
-                        && let Err(error) = callback.call1(py, (event.to_string(),))
-                    {
-                        error.write_unraisable(py, Some(callback.bind(py)));
-                    }
-                });
+        let raised = Raised::default();
+        let (kept, stop) = (raised.clone(), cancellation.clone());
+        builder = builder.on_progress(move |progress| {
+            Python::try_attach(|py| {
+                if let Some(event) = event(progress)
+                    && let Err(error) = on_progress.call1(py, (event.to_string(),))
+                {
+                    kept.keep(error);
+                    stop.cancel();
+                }
             });
-        }
+        });
         let migrator = py.detach(|| from_json::<Settings>(settings)?.apply(builder)?.build());
+        raised.raise()?;
         Ok(Self(Live {
             migrator: Arc::new(migrator.map_err(exception)?),
             cancellation,
-            forks: FORKS.load(Ordering::Relaxed),
+            raised,
+            forks: os::forks(),
         }))
     }
 

@@ -3,6 +3,7 @@ import struct
 import tracemalloc
 from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -61,6 +62,16 @@ class OnlyStream:
 def test_arrays_of_other_libraries_and_encodings(migrator, wrap):
     records, versions = wrap(pa.array(["a", None, "b"])), wrap(pa.array(["1", None, "2"]))
     assert migrator.upcast_batch("raw", versions, records).records.to_pylist() == ["a!", None, "b"]
+
+
+def test_a_dictionary_is_not_bound_by_small_offsets(migrator):
+    records = pa.array(["a"]).dictionary_encode()
+    assert migrator.upcast_batch("raw", 1, records).records.type == pa.large_string()
+
+
+def test_numpy_strings_keep_what_follows_a_zero(migrator):
+    for old, new in [(b"a\0b", b"a\0b!"), ("a\0b", "a\0b!")]:
+        assert migrator.upcast_batch("raw", 1, np.array([old])).records.to_pylist() == [new]
 
 
 def test_records_of_a_fixed_size_may_change_it(migrator):
@@ -148,6 +159,8 @@ def test_ten_time_outs_end_a_batch():
     [
         ({"records": [1, 2]}, "strings or bytes, not int64"),
         ({"records": "ab"}, "not one str"),
+        ({"records": {"key": "record"}}, "not one dict"),
+        ({"keys": {"a", "b"}}, "not one set"),
         ({"version": [1]}, "1 versions for 2 records"),
         ({"keys": [[1], [2]]}, "keys are text or numbers"),
         ({"version": upcaster.Column("v")}, "for Spark"),

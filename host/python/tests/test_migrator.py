@@ -1,6 +1,9 @@
+import gc
 import json
 import struct
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -20,6 +23,14 @@ def test_a_record_comes_back_as_it_went_in(migrator):
     assert migrator.upcast("stats", 1, struct.pack("<ii", 50, 9)) == struct.pack("<fii", 0.5, 9, 0)
     with pytest.raises(TypeError, match="not NoneType"):
         migrator.upcast("player", 1, None)
+
+
+def test_a_dict_is_kept_exactly_or_refused():
+    renames, exact = Migrator(manifest("a", (1, 2, "x", "y"))), [10**40, 0.1 + 0.2, "\0😀"]
+    assert renames.upcast("a", 1, {"x": exact}) == {"y": exact}
+    for value in [{1: "a", "1": "b"}, {None: 0}, (1, 2), Decimal(1), float("nan"), "\ud800"]:
+        with pytest.raises(upcaster.UsageError, match="JSON cannot hold"):
+            renames.upcast("a", 1, {"x": value})
 
 
 def test_every_form_of_version(migrator):
@@ -138,6 +149,33 @@ def test_compiled_plugins_are_kept_where_it_is_told():
     for cache, compiles in [("kept", 1), (Path("kept"), 1), (False, 2)]:
         Migrator({"bare": bare}, cache=cache, on_progress=events.append).check()
         assert events == [upcaster.Progress("compiling", "bare")] * compiles
+
+
+def test_what_the_listener_raises_while_compiling_reaches_the_caller():
+    """A plugin is compiled at once, or when it is due if it has a section with its manifest."""
+
+    def hear(_):
+        raise SystemExit
+
+    bare = (ROOT / "target/plugins/fixtures/bare.wasm").read_bytes()
+    with pytest.raises(SystemExit):
+        Migrator(bare, cache=False, on_progress=hear)
+    section = b"\x11upcaster-manifest" + manifest("a", (1, 2, "x", "y"))
+    header = bytes([0, len(section) % 128 + 128, len(section) // 128])
+    migrator = Migrator(bare + header + section, cache=False, on_progress=hear)
+    with pytest.raises(SystemExit):
+        migrator.check()
+    assert migrator.target("a") == 2
+
+
+def test_a_migrator_is_freed_with_an_owner_that_listens_to_it():
+    class Owner:
+        def __init__(self):
+            self.migrator = Migrator(PROBE, on_progress=lambda _: self)
+
+    owner = weakref.ref(Owner())
+    gc.collect()
+    assert owner() is None
 
 
 def test_threads_share_a_migrator(migrator):

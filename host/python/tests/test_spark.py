@@ -77,6 +77,7 @@ def test_partitions_and_every_other_column_are_kept(spark, migrator):
     others = {
         "a.b `c`": [decimal.Decimal("1.50"), None] * 75,
         "at": pa.array([datetime.datetime(2020, 3, 29, 2, 30)] * 150, pa.timestamp("us")),
+        "until": pa.array([datetime.datetime(9999, 12, 31)] * 150, pa.timestamp("us", "UTC")),
         "nested": [{"x": [1, None], "y": b"\xff"}] * 150,
     }
     write("old [1]/zip=01234/a%3Db=x%2Fy", id=range(150), doc=docs(0), **others)
@@ -111,18 +112,19 @@ def test_a_column_of_versions_moves_with_its_bytes(spark, migrator):
     }
 
 
-def test_it_refuses_before_it_writes(spark, migrator):
+def test_it_refuses_before_it_writes(spark, migrator, tmp_path_factory):
     old = write("old", files=2, v=[1] * 299 + [4], doc=["{}"] * 300)
     frame, step = spark.read.parquet(str(old)), {"column": "doc", "domain": "player", "version": 1}
     gappy = Migrator(manifest("player", (1, 2, "x", "y"), (3, 4, "y", "z")))
     refusing = Migrator(PROBE, parameters={"refuse": 1})
+    (link := tmp_path_factory.mktemp("links") / "old").symlink_to(old)
     for kind, message, change in [
         (upcaster.NewerError, "version 4", {"version": Column("v")}),
         (upcaster.NoPathError, "gap", {"version": Column("v"), "migrator": gappy}),
         (upcaster.NewerError, "version 9", {"version": 9}),
         (upcaster.PluginError, "asked to refuse", {"migrator": refusing, "domain": "probe"}),
         (upcaster.RefusedError, "exists already", {"destination": old}),
-        (upcaster.UsageError, "within the source", {"source": old, "destination": old / "new"}),
+        (upcaster.UsageError, "within the source", {"source": link, "destination": old / "new"}),
         (upcaster.UsageError, "does not exist", {"source": here("absent")}),
         (upcaster.UsageError, "no column `docs`", {"column": "docs"}),
         (upcaster.UsageError, "no column `day`", {"partition_by": "day"}),
@@ -139,6 +141,14 @@ def test_it_refuses_before_it_writes(spark, migrator):
     (old / "_delta_log").mkdir()
     with pytest.raises(upcaster.UsageError, match="give the DataFrame"):
         plan(migrator, old, **step)
+
+
+def test_a_partition_does_not_turn_an_empty_string_into_null(spark, migrator):
+    old = write("old", day=[None, ""], doc=["a", "b"])
+    step = {"column": "doc", "domain": "raw", "version": 1}
+    with pytest.raises(upcaster.UsageError, match="`day` has an empty string"):
+        migrate(migrator, old, here("new"), partition_by="day", **step)
+    assert os.listdir() == ["old"]
 
 
 def test_a_copy_is_not_migrated_twice_even_if_empty(spark, migrator):
@@ -185,13 +195,13 @@ def test_a_source_that_changes_or_a_place_that_is_taken_meanwhile_is_not_publish
 
 def test_a_lazy_frame_hides_nothing(spark, migrator):
     def docs(what, **more):
-        frame = spark.createDataFrame([(1, order(what, a=1))], "id int, doc string").coalesce(1)
+        frame = spark.createDataFrame([(b"\xff", order(what, a=1))], "id binary, doc string")
         step = {"column": "doc", "domain": "probe", "version": 1, "key": "id"}
-        return [row.doc for row in upcast(migrator, frame, **step, **more).collect()]
+        return [row.doc for row in upcast(migrator, frame.coalesce(1), **step, **more).collect()]
 
     assert docs("drop") == []
     assert docs("lose", allow_losses=True) == [order("lose", b=1)]
-    for what, message in [("error", "asked to fail"), ("lose", "lost a thing")]:
+    for what, message in [("error", "is ff: .*asked to fail"), ("lose", "lost a thing")]:
         with pytest.raises(PythonException, match=message):
             docs(what)
 

@@ -1,7 +1,7 @@
 """Hands Arrow's buffers to the library, and wraps those that come back. Records are not copied."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import pyarrow as pa
@@ -92,10 +92,13 @@ class Input:
         return pa.table([index, keys, *rest], names=["index", "key", *names])
 
 
-def _plain(given: Array, name: str) -> Any:
+def _plain(given: Any, name: str) -> Any:
     """As a pyarrow array, chunked or not, with no dictionary or extension around its values."""
-    if isinstance(given, str | bytes):
+    if isinstance(given, str | bytes | Mapping | Set):
         raise TypeError(f"{name} are an array or a list, not one {type(given).__name__}")
+    # pyarrow ends each of NumPy's strings at its first zero.
+    if type(given).__module__ == "numpy" and given.dtype.kind in "SU":
+        given = given.astype(object)
     is_stream = hasattr(given, "__arrow_c_stream__") and not hasattr(given, "__arrow_c_array__")
     values = given
     if not isinstance(given, pa.Array | pa.ChunkedArray):
@@ -110,8 +113,8 @@ def _unwrapped(values: Any) -> Any:
     if isinstance(kind, pa.BaseExtensionType):
         return _unwrapped(values.cast(kind.storage_type))
     if pa.types.is_dictionary(kind):
-        # pyarrow cannot pick from views.
-        large = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+        # pyarrow cannot pick from views, and what it picks from a small type must fit in 2 GiB.
+        large = dict.fromkeys(_TEXT, pa.large_string()) | dict.fromkeys(_BINARY, pa.large_binary())
         inner = large.get(kind.value_type, kind.value_type)
         return values.cast(pa.dictionary(kind.index_type, inner)).cast(inner)
     return values

@@ -16,7 +16,10 @@ class BatchResult:
     """The outcome of `Migrator.upcast_batch`, in Arrow arrays."""
 
     records: "pa.Array | pa.ChunkedArray"
-    """One for each that was given, of the same type. Those dropped or failed are null."""
+    """One for each that was given. Those dropped or failed are null.
+
+    The type is the same, or the `large_` one for a dictionary and for a chunk of over 2 GiB.
+    """
     fates: "pa.DictionaryArray"
     """For each: `changed`, `unchanged`, `dropped`, `failed`, or for a null `skipped`."""
     failures: "pa.Table"
@@ -41,6 +44,7 @@ class BatchFailedError(Error):
 
 def failed_message(count: int, first: dict[str, Any]) -> str:
     step = first["step"] and f"step {first['step']}"
-    what = ": ".join(filter(None, [first["key"], step, first["cause"]]))
+    which = f"the first is {first['key']}" if first["key"] else "the first"
+    what = ": ".join(filter(None, [which, step, first["cause"]]))
     records = "1 record" if count == 1 else f"{count:,} records"
-    return printable(f"{records} failed; the first is {what}")
+    return printable(f"{records} failed; {what}")

@@ -10,6 +10,7 @@ from ._errors import RefusedError, StorageError, UsageError
 from ._settings import StrPath
 
 _TABLE_LOGS = ["_delta_log", ".hoodie"]
+_TIMESTAMPS = "spark.sql.parquet.outputTimestampType"
 
 
 class Place:
@@ -34,7 +35,12 @@ class Place:
         return Place(self.session, self._path.getParent().toString()) / name
 
     def is_within(self, other: "Place") -> bool:
-        return str(self).startswith(f"{other}/")
+        return self._real().startswith(f"{other._real()}/")
+
+    def _real(self) -> str:
+        """Hadoop leaves the symbolic links of a local path in it."""
+        uri = self._path.toUri()
+        return os.path.realpath(str(uri.getPath())) if uri.getScheme() == "file" else str(self)
 
     def exists(self) -> bool:
         return bool(self._files.exists(self._path))
@@ -58,6 +64,11 @@ class Place:
     def reader(self) -> Any:
         """One that passes over no file, whatever the session's settings."""
         return self.session.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
+
+    def write(self, frame: DataFrame, partitions: list[str]) -> None:
+        """Spark's default for timestamps is INT96, which other readers wrap after the year 2262."""
+        timestamps = self.session.conf.get(_TIMESTAMPS, None) or "TIMESTAMP_MICROS"
+        frame.write.option(_TIMESTAMPS, timestamps).partitionBy(*partitions).parquet(str(self))
 
     def literal(self) -> str:
         """Spark reads a path as a pattern."""

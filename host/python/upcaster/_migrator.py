@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, overload
 
@@ -35,7 +36,8 @@ class Migrator:
         parameters: JSON values, which every plugin's `prepare` receives.
         cache: The folder for compiled plugins, `True` for the user's own, or `False` for none.
         jobs: How many threads run a batch. The default is one for each core.
-        on_progress: Hears of compiling, and of a batch's records. It is pickled too.
+        on_progress: Hears of compiling, and of a batch's records. An exception from it ends the
+            call. It is pickled too.
     """
 
     def __init__(
@@ -59,8 +61,12 @@ class Migrator:
         self._start(paths, held)
 
     def _start(self, paths: list[str], plugins: list[tuple[str, bytes]]) -> None:
-        listener = self._on_progress
-        hear = (lambda event: listener(Progress(**json.loads(event)))) if listener else None
+        # The collector cannot see into the library, so a cycle through it would never be freed.
+        weak = weakref.proxy(self)
+
+        def hear(event: str) -> None:
+            weak._tell(Progress(**json.loads(event)))
+
         self._native = native = _native.Migrator(paths, plugins, self._settings, hear)
 
         @functools.lru_cache(maxsize=256, typed=True)
@@ -75,6 +81,10 @@ class Migrator:
             return native.upcaster(domain, origin_json(version), target, keyed, is_text)
 
         self._upcaster = upcaster
+
+    def _tell(self, event: Progress) -> None:
+        if self._on_progress is not None:
+            self._on_progress(event)
 
     def _call(self, work: Callable[[], T]) -> T:
         """An interrupt or a fork ends the native migrator. Steps are pure, so work can repeat."""
@@ -171,7 +181,7 @@ class Migrator:
         elif isinstance(record, str):
             body, is_text = record.encode(), True
         elif isinstance(record, dict | list):
-            body, is_text = json.dumps(record, ensure_ascii=False, allow_nan=False).encode(), True
+            body, is_text = _as_json(record), True
         elif isinstance(record, bytearray | memoryview):
             body, is_text = bytes(record), False
         else:
@@ -225,8 +235,7 @@ class Migrator:
 
     def _run(self, domain: str, batch: "Input", to: Version | None) -> BatchResult:
         def tell(done: int) -> None:
-            if self._on_progress:
-                self._on_progress(Progress("records", domain, done, len(batch.records)))
+            self._tell(Progress("records", domain, done, len(batch.records)))
 
         def work() -> BatchResult:
             keyed = batch.keys is not None
@@ -258,6 +267,19 @@ class Migrator:
         )
         plans: list[VersionPlan] = load(list[VersionPlan], json.loads(written))
         return plans
+
+
+def _as_json(record: dict[str, Any] | list[Any]) -> bytes:
+    """`json` turns other keys into strings, and so can merge two members."""
+    try:
+        written = json.dumps(record, ensure_ascii=False, allow_nan=False)
+        if json.loads(written) != record:
+            raise ValueError("it has a tuple, or a key that is not a string")
+        return written.encode()
+    except (TypeError, ValueError) as cause:
+        raise UsageError(
+            f"JSON cannot hold the record: {cause}; convert that, or give the record as text"
+        ) from None
 
 
 def _refuse_column(version: object) -> None:

@@ -32,7 +32,7 @@ class Migrator:
         paths: Sequence[str],
         plugins: Sequence[tuple[str, bytes]],
         settings: str,
-        on_progress: Callable[[str], object] | None,
+        on_progress: Callable[[str], object],
     ) -> Self: ...
     @staticmethod
     def of_project(file: str, settings: str) -> tuple[list[tuple[str, bytes]], str, str]: ...

@@ -237,6 +237,14 @@ class _Step:
             yield from pa.table(columns, names=[*_NOTES, "record"]).to_batches()
 
 
+def _refuse_empty_folder_names(name: str, values: pa.Array) -> None:
+    if values.type in (pa.string(), pa.large_string()) and pc.any(pc.equal(values, "")).as_py():
+        raise UsageError(
+            f"the column `{name}` has an empty string, which as a partition would become null; "
+            "replace it, or partition by another column"
+        )
+
+
 def _as_type(version: Version, kind: pa.DataType) -> pa.Scalar:
     return pa.scalar(str(version)).cast(kind)
 
@@ -296,8 +304,11 @@ class _Job:
         if self.step.versions is not None:
             self._check_versions(self.fields[self.step.versions])
         if key is not None:
-            name = functions.col(f"c{self.find(key)}").cast("string")
-            self.frame = self.frame.withColumn(f"c{len(self.fields)}", name)
+            place = self.find(key)
+            name = functions.col(f"c{place}")
+            if isinstance(self.fields[place].dataType, types.BinaryType):
+                name = functions.lower(functions.hex(name))
+            self.frame = self.frame.withColumn(f"c{len(self.fields)}", name.cast("string"))
 
     def find(self, name: str) -> int:
         """Like Spark, this ignores case if it has to."""
@@ -401,14 +412,17 @@ class _Job:
         return sorted(total.value.versions, key=lambda group: (group.domain, _order(group.version)))
 
     def write(self, place: Place, partitions: list[str]) -> Counts:
-        step = self.step
+        step, folders = self.step, {name: self.find(name) for name in partitions}
 
         def rewrite(batch: pa.RecordBatch) -> tuple[_Tally, Any]:
             result = step.run(batch)
-            return _Tally(result.counts), [step.rows(batch, result)]
+            rows = step.rows(batch, result)
+            for name, column in folders.items():
+                _refuse_empty_folder_names(name, rows[column])
+            return _Tally(result.counts), [rows]
 
         with self._tallied(rewrite) as (work, total):
-            self.map_rows(work).write.partitionBy(*partitions).parquet(str(place))
+            place.write(self.map_rows(work), partitions)
         counts: Counts = total.value.counts
         return counts
 
