@@ -63,7 +63,8 @@ pub enum ErrorKind {
     },
     /// The targets together break the plugins' `requires` or `incompatible` rules.
     Infeasible(Infeasible),
-    /// The store has records, and nothing says which version they are in.
+    /// The store has records, and nothing says which version they are in. Say it once, with
+    /// [`Migrator::adopt`](crate::Migrator::adopt) or [`Migrator::stamp`](crate::Migrator::stamp).
     NoStamp,
     /// Triggers with these names would fire, and nothing says whether they should.
     UndecidedTriggers(Vec<String>),
@@ -211,7 +212,6 @@ impl Error {
     }
 
     fn cause(&self) -> String {
-        let store = self.store().unwrap_or("STORE");
         match self.kind() {
             ErrorKind::Usage(message)
             | ErrorKind::Refused(message)
@@ -274,10 +274,9 @@ impl Error {
                     broken.join("; ")
                 )
             }
-            ErrorKind::NoStamp => format!(
-                "it has records but no stamp, so their version is unknown; say it once with \
-                 `upcaster migrate {store} --from VERSION` or `upcaster stamp {store} --at VERSION`"
-            ),
+            ErrorKind::NoStamp => {
+                "it has records but no stamp; say once which version they are in".to_owned()
+            }
             ErrorKind::UndecidedTriggers(names) => {
                 let quoted = |name: &String| serde_json::Value::from(name.as_str());
                 format!(

@@ -288,7 +288,8 @@ fn version_member(samples: &[Vec<u8>]) -> Option<&'static str> {
 }
 
 fn render(found: &[Found]) -> String {
-    let mut text = format!("plugins = [\"{PLUGINS}\"]  # .wasm files, or folders of them\n");
+    let mut text =
+        format!("plugins = [\"{PLUGINS}\"]  # .wasm and .json files, or folders of them\n");
     let mut names = Vec::new();
     for store in found {
         let plain = |c: char| {
@@ -312,7 +313,7 @@ fn render(found: &[Found]) -> String {
         }
         let version = match version_member(&store.samples) {
             Some(member) => format!(
-                "version = {{ field = \"/{member}\" }}  # check that this is the version of each record's shape"
+                "version = {{ field = \"/{member}\" }}  # check that this is each record's version"
             ),
             None => format!(
                 "# The records hold no version. Say once which they are in:\n\

@@ -5,7 +5,7 @@ use clap_complete::Shell;
 
 use crate::{Arguments, Exit};
 
-/// Print a script that completes upcaster's commands and flags in a shell
+/// Print a shell script that completes commands and flags
 #[derive(clap::Args)]
 pub struct Completions {
     /// The shell

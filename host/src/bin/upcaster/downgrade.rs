@@ -4,7 +4,7 @@ use crate::Exit;
 use crate::migrate::Migrate;
 use crate::terminal::Terminal;
 
-/// Take the records down to an earlier version, through the plugins' down steps
+/// Take the records to an earlier version, through down steps
 #[derive(clap::Args)]
 #[command(mut_arg("to", |to| to.required_unless_present("plan").help("The version to go down to")))]
 pub struct Downgrade {

@@ -30,7 +30,9 @@ use crate::terminal::Terminal;
 
 /// Migrates stored records through sandboxed WebAssembly plugins, all or nothing.
 #[derive(Parser)]
-#[command(after_help = EXIT_STATUSES, arg_required_else_help = true)]
+#[command(after_help = AFTER_HELP, arg_required_else_help = true)]
+// So that help fits 80 columns.
+#[command(mut_subcommands = |command| command.next_line_help(true))]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
@@ -72,7 +74,9 @@ enum Command {
     Completions(completions::Completions),
 }
 
-const EXIT_STATUSES: &str = "\
+const AFTER_HELP: &str = "\
+Start with `upcaster init PATH`, which says what to do next.
+
 Exit status:
   0  done, or nothing to do
   1  the run failed, and no record changed

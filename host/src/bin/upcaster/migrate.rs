@@ -16,7 +16,7 @@ pub struct Migrate {
     #[arg(long, short)]
     yes: bool,
 
-    /// Run just what `upcaster plan --out` wrote to this file, without being asked
+    /// Run just what `plan --out` wrote to this file, without being asked
     #[arg(long, value_name = "FILE", conflicts_with_all = ["stores", "from", "to"])]
     plan: Option<PathBuf>,
 
@@ -24,11 +24,11 @@ pub struct Migrate {
     #[arg(long, value_name = "TEXT")]
     note: Vec<String>,
 
-    /// Run every record and every check, show sample changes, and commit nothing
+    /// Run every record and check, show sample changes, and commit nothing
     #[arg(long)]
     dry_run: bool,
 
-    /// Write a migrated copy of a file store to this new folder, and leave the store alone
+    /// Leave a file store alone, and write a migrated copy to this new folder
     #[arg(long, value_name = "DIR", conflicts_with = "dry_run")]
     output: Option<PathBuf>,
 

@@ -40,7 +40,7 @@ pub struct Running {
     #[command(flatten)]
     parameters: Parameters,
 
-    /// Give every record a new instance, in place of rewinding one: slower, with the same results
+    /// Give every record a new instance: slower, with the same results
     #[arg(long)]
     fresh_instances: bool,
 }

@@ -8,9 +8,11 @@ use crate::options::Running;
 use crate::show::{self, Text};
 use crate::terminal::Terminal;
 
-/// Migrate JSON Lines from standard input to standard output, with no project file
+/// Migrate JSON Lines from standard input to standard output
 ///
-/// This is not atomic: the output ends before the first line that fails.
+/// It needs no project file.
+///
+/// It is not atomic: the output ends before the first line that fails.
 #[derive(clap::Args)]
 pub struct Pipe {
     /// A plugin, or a folder of them
@@ -25,7 +27,7 @@ pub struct Pipe {
     #[arg(long, value_name = "VERSION", required_unless_present = "field")]
     from: Option<Version>,
 
-    /// A JSON Pointer to each record's own version; --from is then for records without one
+    /// A JSON Pointer to each record's version; --from is for those without
     #[arg(long, value_name = "POINTER")]
     field: Option<String>,
 

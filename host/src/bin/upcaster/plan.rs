@@ -7,7 +7,7 @@ use crate::show::{GOOD, Text};
 use crate::terminal::Terminal;
 use crate::{Exit, show};
 
-/// Show the steps that a migration would run, and on how many records
+/// Show the steps that would run, and on how many records
 #[derive(clap::Args)]
 pub struct Plan {
     #[command(flatten)]

@@ -10,7 +10,7 @@ pub struct Rollback {
     #[arg(value_name = "STORE")]
     stores: Vec<String>,
 
-    /// Go on even if records were written since; what is overwritten or removed is saved first
+    /// Go on even if records were written since, having first saved those
     #[arg(long)]
     force: bool,
 

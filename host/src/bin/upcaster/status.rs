@@ -10,7 +10,7 @@ pub struct Status {
     #[command(flatten)]
     scope: Scope,
 
-    /// Exit with 1 if anything is pending, and with 3 if a run would be refused
+    /// Exit with 1 if anything is pending, or 3 if a run would be refused
     #[arg(long)]
     check: bool,
 }

@@ -26,16 +26,21 @@ pub fn show(text: &mut Text, old: &str, new: &str) {
     } else {
         0
     };
+    // Otherwise both sides would look the same.
+    let only_spacing = old != new && old.split_whitespace().eq(new.split_whitespace());
+    if only_spacing {
+        text.line(DIM, "  only white space or line ends differ:");
+    }
     for change in changes.by_ref().take(MOST_LINES) {
         let (style, sign) = match change.tag() {
             ChangeTag::Delete => (BAD, '-'),
             ChangeTag::Insert => (GOOD, '+'),
             ChangeTag::Equal => (DIM, ' '),
         };
-        let line = change
-            .value()
-            .trim_end_matches(['\r', '\n'])
-            .replace('\t', "    ");
+        let line = match only_spacing {
+            true => change.value().to_owned(),
+            false => (change.value().trim_end_matches(['\r', '\n'])).replace('\t', "    "),
+        };
         let mut rest = line.chars().skip(skip);
         let shown: String = rest.by_ref().take(LINE_CHARACTERS).collect();
         let [before, after] =

@@ -37,8 +37,10 @@ pub fn attempts(attempts: &[(String, Attempt)]) -> Text {
 pub fn rolled_back(results: &[RolledBack]) -> Text {
     let mut text = Text::default();
     for result in results {
+        let mixed = result.undone.domains.is_empty() && result.undone.from.len() > 1;
         let state = format!(
-            ": back at version {}",
+            ": back at {} {}",
+            if mixed { "versions" } else { "version" },
             each_domain(&result.undone, |from, _| from)
         );
         text.part(BOLD, &result.store).line(PLAIN, state);
@@ -76,9 +78,9 @@ fn each_domain(attempt: &Attempt, show: fn(String, String) -> String) -> String 
 
 fn versions(versions: &[Version]) -> String {
     let versions: Vec<_> = versions.iter().map(Version::to_string).collect();
-    if versions.is_empty() {
-        "?".to_owned()
-    } else {
-        versions.join("/")
+    match versions.as_slice() {
+        [] => "?".to_owned(),
+        [only] => only.clone(),
+        [most @ .., last] => format!("{} and {last}", most.join(", ")),
     }
 }

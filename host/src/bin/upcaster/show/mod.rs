@@ -124,5 +124,18 @@ pub fn error(error: &Error, atomic: bool) -> Text {
         _ => {}
     }
     text.part(BAD.bold(), "error: ").line(PLAIN, message);
+    way_out(&mut text, error);
     text
+}
+
+/// The commands that settle a refusal, where the library's message cannot name them.
+pub fn way_out(text: &mut Text, error: &Error) {
+    if let ErrorKind::NoStamp = error.kind() {
+        let store = error.store().unwrap_or("STORE");
+        text.line(PLAIN, "  add `--from VERSION` to `plan` or `migrate`,");
+        text.line(
+            PLAIN,
+            format!("  or run `upcaster stamp {store} --at VERSION`"),
+        );
+    }
 }

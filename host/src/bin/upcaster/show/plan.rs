@@ -42,6 +42,7 @@ pub fn status(plan: &Plan) -> Text {
             }
             None => text.line(GOOD, "up to date"),
         };
+        (store.refusal.iter()).for_each(|refusal| super::way_out(&mut text, refusal));
     }
     absent(&mut text, plan);
     (plan.infeasible.iter()).for_each(|found| infeasible(&mut text, found));
@@ -182,6 +183,7 @@ fn pending(text: &mut Text, store: &StorePlan) {
     text.line(
         PLAIN,
         match store.domains.is_empty() {
+            true if *domain == store.store => format!(": to {}", targets(store)),
             true => format!(": {domain} to {}", targets(store)),
             false => format!(": {} to {}", Count(store.records, "file"), targets(store)),
         },

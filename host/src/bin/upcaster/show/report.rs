@@ -1,6 +1,6 @@
 //! What a run did.
 
-use upcaster::{Count, Report, Shortfall, StoreReport};
+use upcaster::{Count, LossCount, Report, Shortfall, StoreReport};
 
 use super::{BAD, BOLD, CAUTION, DIM, PLAIN, Text, diff};
 
@@ -64,21 +64,50 @@ fn steps(text: &mut Text, store: &StoreReport) {
 }
 
 fn losses(text: &mut Text, store: &StoreReport) {
-    for loss in &store.losses {
-        let (times, loss) = (Count(loss.count, "time"), &loss.loss);
+    let wording = |one: &LossCount| {
+        let words = one.loss.message.replace(|c: char| c.is_ascii_digit(), "");
+        (one.loss.step.clone(), words)
+    };
+    for (first, others) in alike(&store.losses, wording) {
+        let (times, loss) = (Count(first.count, "time"), &first.loss);
         text.line(
             CAUTION,
             format!("  loss in {}, {times}: {}", loss.step, loss.message),
         );
+        if !others.is_empty() {
+            // Only the commonest losses are at hand.
+            let times = Count(others.iter().map(|other| other.count).sum(), "time");
+            let line = format!("    and at least {times} with other numbers");
+            text.line(CAUTION, line);
+        }
     }
 }
 
-fn failures(text: &mut Text, store: &StoreReport) {
-    for alike in store.failures.chunk_by(|a, b| a.remedy == b.remedy) {
-        for failure in alike {
-            text.part(BAD, "  failed ").line(PLAIN, failure);
+/// The first item of each `kind`, with the later ones of that kind.
+fn alike<T, K: PartialEq>(items: &[T], kind: impl Fn(&T) -> K) -> Vec<(&T, Vec<&T>)> {
+    let mut groups: Vec<(&T, Vec<&T>)> = Vec::new();
+    for item in items {
+        match (groups.iter_mut()).find(|(first, _)| kind(first) == kind(item)) {
+            Some((_, others)) => others.push(item),
+            None => groups.push((item, Vec::new())),
         }
-        if let Some(remedy) = &alike[0].remedy {
+    }
+    groups
+}
+
+fn failures(text: &mut Text, store: &StoreReport) {
+    let causes = alike(&store.failures, |one| {
+        (one.step.clone(), one.cause.clone(), one.remedy.clone())
+    });
+    for with_remedy in causes.chunk_by(|a, b| a.0.remedy == b.0.remedy) {
+        for (first, others) in with_remedy {
+            text.part(BAD, "  failed ").line(PLAIN, first);
+            if !others.is_empty() {
+                let keys: Vec<_> = others.iter().map(|other| other.key.as_str()).collect();
+                text.line(PLAIN, format!("    and likewise {}", keys.join(", ")));
+            }
+        }
+        if let Some(remedy) = &with_remedy[0].0.remedy {
             text.line(PLAIN, format!("  remedy: {remedy}"));
         }
     }
