@@ -7,14 +7,14 @@ use crate::options::Parameters;
 use crate::show::{CAUTION, GOOD, Text};
 use crate::terminal::Terminal;
 
-/// Compile a plugin with its language's toolchain, and run its sanity check
+/// Compile a plugin, and run its sanity check
 #[derive(clap::Args)]
 pub struct Build {
     /// The folder with its source
     #[arg(default_value = ".")]
     folder: PathBuf,
 
-    /// The `.wasm` file to write, or a folder to write it to [default: beside the source]
+    /// The `.wasm` file to write, or its folder [default: beside the source]
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
 

@@ -7,10 +7,12 @@ use crate::options::Parameters;
 use crate::show::{BAD, CAUTION, DIM, GOOD, PLAIN, Text, diff};
 use crate::terminal::Terminal;
 
-/// Run plugins' examples and golden files; in a project, check that every version reaches its target
+/// Run plugins' examples and golden files
+///
+/// In a project, also check that every version reaches its target.
 #[derive(clap::Args)]
 pub struct Test {
-    /// A plugin, or the folder with its source [default: the project, or else the source here]
+    /// A plugin or its source [default: the project, or else the source here]
     plugin: Option<PathBuf>,
 
     /// Take what the golden files now become as right
