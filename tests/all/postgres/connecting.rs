@@ -78,7 +78,7 @@ fn a_wrong_url_is_explained_and_never_shows_its_password() {
 #[test]
 fn a_password_reaches_no_output_no_file_and_no_history() {
     let db = Database::numbered("", 2);
-    db.sql("CREATE ROLE secretive LOGIN SUPERUSER PASSWORD 'hunter2/@'");
+    db.sql("SET password_encryption = 'scram-sha-256'; CREATE ROLE secretive LOGIN SUPERUSER PASSWORD 'hunter2/@'");
     let url = SERVER.url("secretive:hunter2%2F%40", &db.name);
     let site = Site::new("probe", "");
     std::fs::remove_file(site.path("upcaster.toml")).unwrap();

@@ -210,14 +210,14 @@ fn a_killed_backend_changes_nothing_and_is_in_the_history() {
         }
     });
     let (migrator, store) = (migrator.build().unwrap(), &mut db.store());
-    let kills = (0..).take_while(|&point| {
+    let kills = (0..30).take_while(|&point| {
         moment.store(point, Ordering::SeqCst);
         let result = migrator.adopt("probe", store, 1);
         assert_eq!(db.docs() == old, result.is_err(), "{result:?}");
         result.is_err()
     });
     let kills = kills.count();
-    assert!(kills > 3);
+    assert!((4..30).contains(&kills), "{kills}");
     let history = PROBE.history(&mut Job::new("probe", store)).unwrap();
     assert_eq!(
         history

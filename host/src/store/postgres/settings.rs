@@ -30,7 +30,8 @@ const SETTINGS: [(&str, Option<&str>, &[Author]); 17] = {
         // An error, in place of fewer rows.
         ("row_security", Some("off"), &[Triggers]),
         // Keys and images are text, which must be exact, and the same from any connection.
-        ("TimeZone", Some("UTC"), &[Triggers, User]),
+        // Unlike UTC, GMT needs no time zone files on the server.
+        ("TimeZone", Some("GMT"), &[Triggers, User]),
         ("DateStyle", Some("ISO, MDY"), &[User]),
         ("IntervalStyle", Some("postgres"), &[User]),
         ("extra_float_digits", Some("3"), &[]),
