@@ -229,6 +229,41 @@ fn a_killed_backend_changes_nothing_and_is_in_the_history() {
 }
 
 #[test]
+fn a_second_connection_reads_ahead_and_the_run_outlives_it() {
+    const ROWS: u64 = 24_000;
+    let db = Arc::new(Database::numbered("", ROWS as usize));
+    let (killer, stage) = (Arc::clone(&db), Arc::new(AtomicIsize::new(0)));
+    let reached = Arc::clone(&stage);
+    let migrator = probe().jobs(std::num::NonZero::<usize>::MIN).on_progress(move |progress: Progress| {
+        let reader = "FROM pg_stat_activity WHERE application_name = 'upcaster'
+                      AND datname = current_database() AND backend_xid IS NULL";
+        match (progress, stage.load(Ordering::SeqCst)) {
+            (Progress::Records { done: 6000.., .. }, 0) => killer.wait_until(&format!(
+                "EXISTS (SELECT {reader} AND state = 'idle in transaction' AND query ~ 'indisprimary|LIMIT')"
+            )),
+            (Progress::Records { done: 14_000.., .. }, 1) => {
+                let kill = format!("SELECT pg_terminate_backend(pid) {reader} AND query ~ 'FROM .public.[.].t. t'");
+                assert_eq!(killer.rows(&kill), ["t"]);
+            }
+            _ => return,
+        }
+        stage.fetch_add(1, Ordering::SeqCst);
+    });
+    let (before, store) = (db.docs(), &mut db.store());
+    let report = migrator.build().unwrap().adopt("probe", store, 1).unwrap();
+    assert_eq!(
+        (report.counts().changed, reached.load(Ordering::SeqCst)),
+        (ROWS, 2)
+    );
+    assert_eq!(
+        db.rows("SELECT count(*) FROM t WHERE doc = jsonb_build_object('b', id)"),
+        [ROWS.to_string()]
+    );
+    roll_back(store, false).unwrap();
+    assert!(db.docs() == before);
+}
+
+#[test]
 fn replicas_that_start_together_on_a_new_database_migrate_once() {
     let db = Database::numbered("", 50);
     db.sql("UPDATE t SET doc = '{\"v\":2,\"n\":0}'; CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u TABLE t");

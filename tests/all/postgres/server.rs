@@ -14,7 +14,8 @@ use postgres::{Client, NoTls};
 const NOBODY: u32 = 65534;
 
 /// Its input ends when this process does, however that happens.
-const SUPERVISOR: &str = r#"trap '' INT TERM; "$@" 2> log & read _; kill -QUIT $!; wait; rm -rf "$PWD""#;
+const SUPERVISOR: &str =
+    r#"trap '' INT TERM; "$@" 2> log & read _; kill -QUIT $!; wait; rm -rf "$PWD""#;
 
 pub struct Server {
     pub port: u16,

@@ -111,6 +111,23 @@ fn constraints_are_deferred_as_they_were_declared_and_a_function_may_have_a_body
 }
 
 #[test]
+fn each_pass_over_a_large_table_sees_what_came_before_it() {
+    let fill = "INSERT INTO t SELECT n, n FROM generate_series(4, 7000) n";
+    let db = Database::new("", &format!("{PEOPLE} {fill}"));
+    let steps = [sql("mark", "UPDATE t SET name = name || '!'", "SELECT 1")];
+    run(
+        &mut db.row_store(),
+        &[&steps[..], &split()].concat(),
+        Mode::NoRollback,
+    )
+    .unwrap();
+    assert_eq!(
+        db.rows("SELECT count(*) FROM t WHERE first LIKE '%!'"),
+        ["7000"]
+    );
+}
+
+#[test]
 fn sql_cannot_leave_the_transaction_or_the_database() {
     let db = Database::new("", PEOPLE);
     for (script, cause) in [

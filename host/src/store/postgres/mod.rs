@@ -1,5 +1,6 @@
 //! Records in a PostgreSQL table.
 
+mod ahead;
 mod applied;
 mod column;
 // `init` comes with SQLite.
@@ -31,11 +32,11 @@ use std::time::Duration;
 
 use postgres::Client;
 
+use self::ahead::Reading;
 use self::column::Kind;
 use self::fault::Unable;
 use self::guards::Guards;
 use self::ledger::Ledger;
-use self::scan::Scan;
 use self::session::Session;
 use self::steps::SqlRun;
 use self::table::{Form, Name, Table};
@@ -88,7 +89,7 @@ struct Open {
     table: Table,
     /// The session's shape, when `table` was last known to be true.
     shape: u64,
-    scan: Scan,
+    reading: Reading,
     sql: Option<SqlRun>,
     writing: Option<Writing>,
 }
@@ -239,7 +240,7 @@ impl<'c> PostgresStore<'c> {
         let open = open.ok_or_else(|| Error::usage("the store's transaction has not begun"))?;
         if let Some(table) = table {
             if !session.commits_each() {
-                open.scan = Scan::new(table.form());
+                open.reading = Reading::new(table.form());
             }
             (open.table, open.shape) = (table, shape);
         }
@@ -254,7 +255,7 @@ impl<'c> PostgresStore<'c> {
     fn triggers(&mut self) -> Result<Triggers<triggers::Definition>> {
         let choices = self.choices.clone();
         let (session, open) = self.parts()?;
-        Triggers::on(session, &open.table, Some(open.scan.form), &choices)
+        Triggers::on(session, &open.table, Some(open.reading.scan.form), &choices)
     }
 
     /// Gets ready for these kinds of write.
@@ -278,11 +279,12 @@ impl<'c> PostgresStore<'c> {
                 Event::Insert => "INSERT",
             })?;
         }
+        session.note_writing();
         let set_off = writing.triggers.set_off_by(events)?;
         Ok(Writer {
             session,
             table: &open.table,
-            form: open.scan.form,
+            form: open.reading.scan.form,
             guards: &writing.guards,
             triggers_fire: set_off.iter().any(|trigger| !trigger.is_skipped()),
             left_out: open.sql.as_mut().map(|run| &mut run.left_out),
@@ -346,7 +348,7 @@ impl Store for PostgresStore<'_> {
             Ledger { session, table }.prepare()?;
         }
         self.open = Some(Open {
-            scan: Scan::new(table.form()),
+            reading: Reading::new(table.form()),
             shape: session.shape(),
             table,
             sql: None,
@@ -410,7 +412,7 @@ impl Store for PostgresStore<'_> {
             self.session.restart_if_stale()?;
         }
         let (session, open) = self.parts()?;
-        (open.scan.read(session, &open.table, batch))
+        (open.reading.read(session, &open.table, batch))
             .unable_to(format_args!("read `{}`", open.table.name.shown()))
     }
 
@@ -467,11 +469,11 @@ impl Store for PostgresStore<'_> {
     }
 
     fn read_again(&mut self, records: &[Record], batch: &mut Batch) -> Result<()> {
-        let (session, Open { table, scan, .. }) = self.parts()?;
+        let (session, Open { table, reading, .. }) = self.parts()?;
         let locking = "FOR NO KEY UPDATE OF t";
         session.contend("lock the rows", ROW_WAIT, || {
             batch.clear();
-            scan::read_again(session, table, scan.form, records, locking, batch)
+            scan::read_again(session, table, reading.scan.form, records, locking, batch)
         })
     }
 

@@ -19,6 +19,7 @@ use crate::text::list;
 /// Rows beyond this much are left for the next page.
 const MOST_BYTES: usize = 16 * FULL_BYTES;
 
+#[derive(Clone)]
 pub struct Scan {
     pub form: Form,
     /// The address of the last row that was read.
@@ -34,6 +35,10 @@ impl Scan {
             last: None,
             page: 16,
         }
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.last.is_some()
     }
 
     pub fn read(&mut self, session: &Session, table: &Table, batch: &mut Batch) -> Outcome<()> {

@@ -61,6 +61,8 @@ pub struct Session<'c> {
     phase: Cell<Phase>,
     /// How often a transaction has begun, or a store has said that tables may have changed.
     shape: Cell<u64>,
+    /// Whether the transaction may have changed any of the application's tables.
+    has_written: Cell<bool>,
     /// Whether the connection has failed, whatever the client thinks.
     is_broken: Cell<bool>,
     /// Whether the server may still be working on a commit that it never answered.
@@ -82,7 +84,10 @@ enum Phase {
 
 impl Session<'static> {
     pub fn connect(url: &str, home: &Path) -> Result<Self> {
-        let server = Server::new(url, home)?;
+        Self::to(Server::new(url, home)?)
+    }
+
+    pub fn to(server: Server) -> Result<Self> {
         let owned = Box::new((server.connect()?, server));
         Ok(Self::new(Handle::Owned(owned)))
     }
@@ -100,6 +105,7 @@ impl<'c> Session<'c> {
             active: RefCell::default(),
             phase: Cell::new(Phase::Idle),
             shape: Cell::new(0),
+            has_written: Cell::new(false),
             is_broken: Cell::new(false),
             is_in_doubt: Cell::new(false),
         }
@@ -195,6 +201,24 @@ impl<'c> Session<'c> {
         Ok(found.pop().unwrap_or_default())
     }
 
+    /// Nothing, if the connection was lent.
+    pub fn server(&self) -> Option<Server> {
+        match &*self.handle.borrow() {
+            Handle::Owned(owned) => Some(owned.1.clone()),
+            Handle::Lent(_) => None,
+        }
+    }
+
+    pub fn note_writing(&self) {
+        self.has_written.set(true);
+    }
+
+    /// Whether any other connection sees the stores' tables as this one does.
+    pub fn is_locked_and_unchanged(&self) -> bool {
+        let access = self.with_active(|active| active.opening.access);
+        matches!(access, Ok(Access::Write | Access::Rehearse)) && !self.has_written.get()
+    }
+
     pub fn is_in_use(&self) -> bool {
         self.users.get() > 0
     }
@@ -254,6 +278,7 @@ impl<'c> Session<'c> {
             format!("{ending} BEGIN ISOLATION LEVEL {isolation}; {settings}")
         })?;
         self.phase.set(Phase::Open(Instant::now()));
+        self.has_written.set(false);
         self.reshape();
         self.run(&sql).unable_to("begin a transaction")
     }

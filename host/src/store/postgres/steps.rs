@@ -1,8 +1,9 @@
 //! The store as a [`Relation`]: images of its rows, SQL steps and their `undo_sql`.
 
+use super::ahead::Reading;
 use super::effects::{self, Effects, Marks, Objects};
 use super::fault::Unable;
-use super::scan::{self, Scan};
+use super::scan;
 use super::session::Session;
 use super::settings::Author;
 use super::table::{Form, Table};
@@ -47,6 +48,7 @@ impl Runner<'_, '_> {
         }
         guards::check_counting(session)?;
         session.check_deferred()?;
+        session.note_writing();
         session.reshape();
         let Some(table) = Table::other(session, own)? else {
             return Err(steps::store_is_gone(what));
@@ -182,7 +184,7 @@ impl Relation for PostgresStore<'_> {
     fn show_images(&mut self, images: bool) -> Result<()> {
         self.stop_writing()?;
         let (_, open) = self.parts()?;
-        open.scan = Scan::new(if images {
+        open.reading = Reading::new(if images {
             Form::Image
         } else {
             open.table.form()

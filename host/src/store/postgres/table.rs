@@ -365,17 +365,14 @@ impl Table {
     /// SQL for a set `u` that has a row for each item of the arrays in the parameters, numbered by
     /// `n`, and for the condition that pairs those with the rows `t`. The key's arrays come first.
     pub fn join(&self, arrays: usize) -> [String; 2] {
-        let (items, names) = (1..=arrays)
-            .map(|n| (format!("${n}"), format!("c{n}")))
-            .unzip();
-        let [items, names]: [Vec<_>; 2] = [items, names];
-        let (items, names) = (list(items), list(names));
+        // In a select list, they are not copied to a store of tuples first.
+        let items = list((1..=arrays).map(|n| format!("unnest(${n}) c{n}")));
         let parts = self.key().zip(1..).map(|(column, n)| {
             let wanted = column.writing(Notation::Plain, &format!("u.c{n}"));
             format!("{} = {wanted}", column.sql())
         });
         [
-            format!("unnest({items}) WITH ORDINALITY u({names}, n)"),
+            format!("(SELECT {items}, generate_subscripts($1, 1) n) u"),
             parts.collect::<Vec<_>>().join(" AND "),
         ]
     }

@@ -118,6 +118,7 @@ pub fn without_password(url: &str) -> Result<String> {
 }
 
 /// All that is needed to connect, any number of times.
+#[derive(Clone)]
 pub struct Server {
     config: Config,
     pub tls: MakeRustlsConnect,

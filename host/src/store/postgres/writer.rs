@@ -236,7 +236,7 @@ impl Writer<'_, '_> {
         }
         let mut verdict = Ok(());
         let count = (self.session).stream(&sql, &typed(&arrays, &Type::TEXT_ARRAY), |row| {
-            let write = writes.get(row.try_get::<_, i64>(0)? as usize - 1);
+            let write = writes.get(row.try_get::<_, i32>(0)? as usize - 1);
             for (&place, n) in checked.iter().zip(1..) {
                 if let (Some(cell), Ok(())) = (write.and_then(|w| cell_at(w, place)), &verdict) {
                     verdict = cell.check(&table.columns[place], row.try_get(n)?);

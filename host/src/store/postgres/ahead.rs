@@ -1,0 +1,127 @@
+//! Reads a large table on a second connection, so that the first does nothing but write.
+//!
+//! That connection shares the first one's snapshot, and sees none of its writes, which all lie
+//! behind the reading. If anything goes wrong with it, the first goes on alone.
+
+use std::thread::{self, JoinHandle};
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+
+use super::fault::Outcome;
+use super::scan::Scan;
+use super::session::Session;
+use super::settings::literal;
+use super::table::{Form, Table};
+use crate::batch::{Batch, FULL_RECORDS};
+use crate::store::{Access, Opening};
+
+struct Ahead {
+    /// Takes the scan once the connection is ready. Nobody waits for that: a pooler may have none.
+    start: Option<Sender<Scan>>,
+    /// Each with the scan as it stands afterwards.
+    pages: Option<Receiver<(Batch, Scan)>>,
+    thread: Option<JoinHandle<Option<()>>>,
+}
+
+impl Ahead {
+    /// Nothing, on a connection that was lent.
+    fn connect(session: &Session, table: &Table, record_limit: usize) -> Option<Self> {
+        let (server, table) = (session.server()?, table.clone());
+        let snapshot = session.rows("SELECT pg_export_snapshot()", &[], |row| row.try_get(0));
+        let snapshot: String = snapshot.ok()?.pop()?;
+        let opening = Opening {
+            access: Access::Read,
+            ..session.opening().ok()?
+        };
+        let ((start, started), (sender, pages)) = (bounded::<Scan>(0), bounded(0));
+        let read = move || {
+            let session = Session::to(server).ok()?;
+            let read = || {
+                session.join(&opening).ok()?;
+                // To queue for the lock could be to wait for someone who waits for the run.
+                let (snapshot, name) = (literal(&snapshot), table.name.sql());
+                let sql = format!(
+                    "SET TRANSACTION SNAPSHOT {snapshot}; LOCK {name} IN ACCESS SHARE MODE NOWAIT"
+                );
+                session.run(&sql).ok()?;
+                // This also finds the key's operators.
+                Table::describe(&session, &table.name, None, None).ok()?;
+                let mut scan = started.recv().ok()?;
+                loop {
+                    let mut batch = Batch::new(FULL_RECORDS, record_limit);
+                    scan.read(&session, &table, &mut batch).ok()?;
+                    if batch.is_end() {
+                        return Some(());
+                    }
+                    sender.send((batch, scan.clone())).ok()?;
+                }
+            };
+            let ended = read();
+            session.leave();
+            ended
+        };
+        let thread = thread::Builder::new().name("upcaster-reader".into());
+        Some(Self {
+            thread: Some(thread.spawn(read).ok()?),
+            start: Some(start),
+            pages: Some(pages),
+        })
+    }
+
+    /// Returns whether it had a page to give.
+    fn read(&mut self, scan: &mut Scan, batch: &mut Batch) -> bool {
+        self.start
+            .take_if(|start| start.try_send(scan.clone()).is_ok());
+        let pages = self.pages.as_ref().filter(|_| self.start.is_none());
+        let page = pages.and_then(|pages| pages.recv().ok());
+        page.map(|page| (*batch, *scan) = page).is_some()
+    }
+}
+
+/// Its lock would keep a SQL step from altering the table.
+impl Drop for Ahead {
+    fn drop(&mut self) {
+        self.pages = None;
+        if let (None, Some(thread)) = (self.start.take(), self.thread.take()) {
+            let _ = thread.join();
+        }
+    }
+}
+
+/// A smaller table is not worth a connection.
+const WORTHWHILE: usize = 4096;
+
+/// One pass over a table, on whichever connection.
+pub struct Reading {
+    pub scan: Scan,
+    /// How many more records come before a second connection, if there is to be one.
+    countdown: Option<usize>,
+    ahead: Option<Ahead>,
+}
+
+impl Reading {
+    pub fn new(form: Form) -> Self {
+        Self {
+            scan: Scan::new(form),
+            countdown: Some(WORTHWHILE),
+            ahead: None,
+        }
+    }
+
+    pub fn read(&mut self, session: &Session, table: &Table, batch: &mut Batch) -> Outcome<()> {
+        if !self.scan.has_begun() && !session.is_locked_and_unchanged() {
+            self.countdown = None;
+        }
+        if (self.ahead.as_mut()).is_some_and(|ahead| ahead.read(&mut self.scan, batch)) {
+            return Ok(());
+        }
+        self.scan.read(session, table, batch)?;
+        self.countdown = (self.countdown).map(|left| left.saturating_sub(batch.len()));
+        if batch.is_end() {
+            self.ahead = None;
+        } else if self.countdown.take_if(|left| *left == 0).is_some() {
+            self.ahead = Ahead::connect(session, table, batch.record_limit());
+        }
+        Ok(())
+    }
+}
