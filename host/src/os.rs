@@ -154,23 +154,27 @@ impl io::Write for WrittenEarly {
 
 /// Does that for a file that had this `size` before some bytes were `added`.
 pub fn write_early(file: &File, size: u64, added: usize) {
-    const MOST_WAITING_BYTES: u64 = 4 << 20;
-    if size % MOST_WAITING_BYTES + added as u64 >= MOST_WAITING_BYTES {
+    if is_time_to_write(size, added) {
         start_writeback(file);
     }
+}
+
+pub fn is_time_to_write(size: u64, added: usize) -> bool {
+    const MOST_WAITING_BYTES: u64 = 2 << 20;
+    size % MOST_WAITING_BYTES + added as u64 >= MOST_WAITING_BYTES
 }
 
 /// Only a hint. It waits for no result, so an error of the disk's is left for the sync to report.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn start_writeback(file: &File) {
+pub fn start_writeback(file: &File) {
     let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
     // SAFETY: the descriptor stays open while `file` is borrowed, and the rest are integers.
     unsafe { libc::sync_file_range(descriptor, 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
 #[cfg(not(target_os = "linux"))]
-fn start_writeback(_: &File) {}
+pub fn start_writeback(_: &File) {}
 
 /// Whether entries can be added to and removed from the folder.
 pub fn check_writable(root: &Dir, folder: &Path) -> io::Result<()> {

@@ -85,7 +85,7 @@ impl Pipeline<'_> {
         let mut more = true;
         loop {
             self.cancellation.check()?;
-            if more && in_flight.len() < 2 * self.threads + 2 && bytes < BYTES_IN_FLIGHT {
+            if more && in_flight.len() < 4 * self.threads + 2 && bytes < BYTES_IN_FLIGHT {
                 let mut batch = Batch::new(capacity, self.record_bytes);
                 ends.read(&mut batch)?;
                 more = !batch.is_end();

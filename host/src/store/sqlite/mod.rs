@@ -468,7 +468,9 @@ impl Store for SqliteStore<'_> {
         if events.is_empty() {
             return Ok(());
         }
-        self.writer(&events)?.write(changes, receipt)
+        self.writer(&events)?.write(changes, receipt)?;
+        self.session.wrote(changes.outcomes.bodies.len());
+        Ok(())
     }
 
     fn hint(&self, record: Record) -> Option<&'static str> {

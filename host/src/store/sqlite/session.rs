@@ -1,6 +1,7 @@
 //! One connection and one transaction, shared by all the stores of a database.
 
 use std::cell::{Cell, RefCell};
+use std::fs::File;
 use std::ops::Deref;
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use rusqlite::{Connection, ErrorCode};
 
 use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
+use crate::os;
 use crate::store::in_use::InUse;
 use crate::store::{Access, Opening, sql};
 
@@ -34,6 +36,7 @@ pub struct Session<'c> {
     /// How often a store has said that tables may have changed their shape.
     shape: Cell<u64>,
     foreign_keys_are_off: Cell<bool>,
+    written: Cell<u64>,
     opening: RefCell<Option<Opening>>,
     /// The pragmas that give the connection back as it was found.
     restore: RefCell<Vec<String>>,
@@ -68,6 +71,7 @@ impl<'c> Session<'c> {
             phase: Cell::new(Phase::Idle),
             shape: Cell::new(0),
             foreign_keys_are_off: Cell::new(false),
+            written: Cell::new(0),
             opening: RefCell::default(),
             restore: RefCell::default(),
         };
@@ -77,7 +81,7 @@ impl<'c> Session<'c> {
             Ok(row.get_ref(2)?.as_bytes()?.to_vec())
         });
         let file = file.ok().filter(|file| !file.is_empty());
-        session.file = file.map(crate::os::path_from_bytes).map(InUse::new);
+        session.file = file.map(os::path_from_bytes).map(InUse::new);
         session
     }
 
@@ -91,6 +95,23 @@ impl<'c> Session<'c> {
 
     pub fn file(&self) -> Option<&Path> {
         self.file.as_ref().map(InUse::path)
+    }
+
+    /// Notes that rows of this size have been rewritten, and keeps their journal on its way to the
+    /// disk. SQLite syncs that whenever its cache is full, and would otherwise wait for all of it.
+    pub fn wrote(&self, bytes: usize) {
+        let before = self.written.replace(self.written.get() + bytes as u64);
+        let Some(database) = self.file().filter(|_| os::is_time_to_write(before, bytes)) else {
+            return;
+        };
+        // Not the database itself: closing any handle on that would drop SQLite's locks.
+        for suffix in ["-journal", "-wal"] {
+            let mut journal = database.as_os_str().to_owned();
+            journal.push(suffix);
+            if let Ok(journal) = File::open(journal) {
+                os::start_writeback(&journal);
+            }
+        }
     }
 
     /// Must be paired with [`Session::leave`], even if it fails.
