@@ -6,6 +6,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::without_dot;
 use crate::error::{Cannot, Error, Result};
 use crate::store::private::found;
 use crate::version::Version;
@@ -25,7 +26,7 @@ pub struct Golden {
 
 /// Every one, in order, and the results that belong to none of them.
 pub fn all(home: &Path) -> Result<(Vec<Golden>, BTreeSet<PathBuf>)> {
-    let top = home.strip_prefix(".").unwrap_or(home).join(FOLDER);
+    let top = without_dot(home).join(FOLDER);
     let (mut all, mut orphans) = (Vec::new(), BTreeSet::new());
     for file in files(&top).cannot(format_args!("list {}", top.display()))? {
         let names = file

@@ -1,5 +1,6 @@
 //! For plugin authors: starting a plugin, building it with its language's toolchain, and testing it.
 
+mod component;
 mod golden;
 mod languages;
 mod testing;
@@ -11,10 +12,11 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, DirEntry};
 use serde::Serialize;
 
+use self::component::wrap;
 use self::languages::{Compiled, LANGUAGES, Language};
 pub use self::testing::{Mismatch, TestResult, Tested};
 use self::tools::Tools;
-use crate::error::{Cannot, Error, ErrorKind, Result};
+use crate::error::{Cannot, Error, Result};
 use crate::migrator::{MigratorBuilder, PluginInfo};
 use crate::sandbox::binary;
 use crate::text::{list, suggest};
@@ -205,11 +207,7 @@ impl PluginSource {
             .and_then(|()| fs::write(&draft, component))
             .and_then(|()| fs::rename(&draft, &file))
             .cannot(format_args!("write {}", file.display()))?;
-        plugin.source = file
-            .strip_prefix(".")
-            .unwrap_or(&file)
-            .display()
-            .to_string();
+        plugin.source = without_dot(&file).display().to_string();
         Ok(Built {
             file: plugin.source.clone(),
             language: self.language.name,
@@ -224,13 +222,13 @@ impl PluginSource {
     }
 
     fn label(&self) -> String {
-        let entry = self.entry();
-        entry
-            .strip_prefix(".")
-            .unwrap_or(&entry)
-            .display()
-            .to_string()
+        without_dot(&self.entry()).display().to_string()
     }
+}
+
+/// A path as it is shown, with no `./` before it.
+fn without_dot(path: &Path) -> &Path {
+    path.strip_prefix(".").unwrap_or(path)
 }
 
 fn is_component(file: &Path) -> bool {
@@ -259,50 +257,4 @@ fn unpack(kit: &Dir, folder: &Path, name: &str) -> std::io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Makes a component of a core module. One that does not say which world it is for is a `plugin`.
-fn wrap(mut module: Vec<u8>, adapter: Option<&str>) -> Result<Vec<u8>> {
-    use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
-    const NOTE: &str = "export crash-note: func() -> list<u8>;";
-    let (mut has_world, mut has_note) = (false, false);
-    for payload in wasmparser::Parser::new(0).parse_all(&module).flatten() {
-        match payload {
-            wasmparser::Payload::CustomSection(section) => {
-                has_world |= section.name().starts_with("component-type");
-            }
-            wasmparser::Payload::ExportSection(exports) => {
-                has_note =
-                    (exports.into_iter().flatten()).any(|export| export.name == "crash-note");
-            }
-            _ => {}
-        }
-    }
-    let declare = |module: &mut Vec<u8>, more: &str| {
-        let mut resolve = wit_parser::Resolve::default();
-        let wit = format!("{}world built {{ include plugin; {more} }}", tools::WIT);
-        let package = resolve.push_str("plugin.wit", &wit)?;
-        let world = resolve.select_world(&[package], Some("built"))?;
-        embed_component_metadata(module, &resolve, world, StringEncoding::UTF8)
-    };
-    let mut encode = || {
-        let mut encoder = ComponentEncoder::default().validate(true);
-        if let Some(adapter) = adapter {
-            let mut adapter = wat::parse_str(adapter)?;
-            declare(&mut adapter, NOTE)?;
-            encoder = encoder.adapter("wasi_snapshot_preview1", &adapter)?;
-        } else if !has_world {
-            declare(&mut module, if has_note { NOTE } else { "" })?;
-        }
-        encoder.module(&module)?.encode()
-    };
-    encode().map_err(|cause| {
-        ErrorKind::Build {
-            problem: "what the compiler made is no plugin; check that the source declares one, \
-                      and calls nothing outside itself"
-                .into(),
-            output: format!("{cause:#}"),
-        }
-        .into()
-    })
 }

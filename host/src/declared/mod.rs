@@ -55,6 +55,7 @@ impl Edit {
         limit: usize,
         out: &mut Vec<u8>,
     ) -> Edited {
+        // A checksum never holds for a record, so it stands for no check.
         let check = check.unwrap_or(&Check::Checksum);
         match self {
             // These judge each document of a file alone, and look for conflicts first.

@@ -107,7 +107,8 @@ impl JsonPatch {
                  `file`, or use `config_rename` or `config_value_change`"
             ));
         }
-        let mut document = Document::parse(subject.body).map_err(|e| format!("not JSON: {e}"))?;
+        let mut document = Document::parse(subject.body)
+            .map_err(|error| format!("{error}; correct the record"))?;
         let mut room = limit;
         for (index, operation) in self.patch.iter().enumerate() {
             operation
@@ -388,6 +389,15 @@ mod tests {
             patched("{\n\"a\": {}}", operations).unwrap_err(),
             "operation 2 (add /a/b/c) failed: /a: no member \"b\" in the object at line 2, \
              column 6; correct the record or the patch"
+        );
+    }
+
+    #[test]
+    fn a_record_that_is_not_json_fails_with_its_place() {
+        assert_eq!(
+            patched("{a}", "").unwrap_err(),
+            "invalid JSON: expected a name in double quotes, found 'a' at line 1, column 2; \
+             correct the record"
         );
     }
 

@@ -16,6 +16,7 @@ use crate::edit::literal::Literal;
 use crate::edit::place::{Content, Place, Places, Trail};
 use crate::edit::probe;
 use crate::edit::tree::{Document, Node, Value};
+use crate::manifest::even_null;
 use crate::text::{Printable, list, shorten};
 
 /// Changes the value of a key, where the key is present.
@@ -47,10 +48,6 @@ struct ValueParameters {
     value: Option<Literal>,
     /// The values that the key may end with. Any other fails the record.
     allowed: Option<Vec<Literal>>,
-}
-
-fn even_null<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Literal>, D::Error> {
-    Literal::deserialize(value).map(Some)
 }
 
 impl TryFrom<ValueParameters> for ValueChange {

@@ -21,6 +21,9 @@ use crate::sandbox::Fault;
 /// Only steps that turn two domains into each other for ever need more.
 const MOST_ROUNDS: usize = 10_000;
 
+/// Once a round has produced this much, the rest of the batch waits for another turn.
+const ROUND_OUTPUT_BYTES: usize = 16 * STEP_OUTPUT_BYTES;
+
 struct Round<'a> {
     versioning: &'a Versioning,
     values: Values,
@@ -323,9 +326,6 @@ impl Round<'_> {
         }
     }
 }
-
-/// Once a round has produced this much, the rest of the batch waits for another turn.
-const ROUND_OUTPUT_BYTES: usize = 16 * STEP_OUTPUT_BYTES;
 
 fn at_path(site: &Site, cause: String) -> String {
     match site.path.is_empty() {

@@ -268,7 +268,7 @@ impl Work<'_> {
         }
     }
 
-    /// Returns about how much memory that took, as does the next.
+    /// Returns about how much memory that took.
     #[inline(never)]
     fn splice(&mut self, place: usize, step: &Step, splice: Splice, new: &[u8]) -> usize {
         let old = self.outcomes.body(self.batch, place).unwrap_or_default();
@@ -280,6 +280,7 @@ impl Work<'_> {
         spliced.len()
     }
 
+    /// Returns about how much memory that took.
     #[cold]
     fn print(&mut self, place: usize, text: &str) -> usize {
         let (key, text) = (

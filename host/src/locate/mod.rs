@@ -230,7 +230,7 @@ impl Versioning {
             None => self.missing.clone().ok_or_else(|| {
                 format!(
                     "it has no `{place}`; if records without one are all of one version, \
-                     give that as `missing` in the store's `version`"
+                     give that as `missing` where you say how they are versioned"
                 )
             }),
         }
@@ -294,6 +294,10 @@ fn unreadable(error: json::Error) -> String {
     format!("its version cannot be read: {error}")
 }
 
+fn shown(json: &[u8]) -> String {
+    shorten(String::from_utf8_lossy(json).into_owned(), 60)
+}
+
 /// Reads a version from JSON text.
 fn parse(value: &[u8], place: &dyn std::fmt::Display, domain: &Domain) -> Result<Version, String> {
     let generation = || {
@@ -310,9 +314,9 @@ fn parse(value: &[u8], place: &dyn std::fmt::Display, domain: &Domain) -> Result
         }
     };
     version.ok_or_else(|| {
-        let found = shorten(String::from_utf8_lossy(value).into_owned(), 60);
         format!(
-            "`{place}` is {found}, and `{}` uses {}",
+            "`{place}` is {}, and `{}` uses {}",
+            shown(value),
             domain.name,
             domain.current.kind()
         )

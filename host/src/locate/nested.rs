@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Range;
 
-use super::{Site, parse, unreadable};
+use super::{Site, parse, shown, unreadable};
 use crate::course::Course;
 use crate::edit::json::{self, Key, Pointer, Walker};
-use crate::text::shorten;
 
 /// Where the values of one domain hold those of another. `*` is every item or member.
 #[derive(Clone, Debug)]
@@ -238,7 +237,7 @@ impl<'a> Search<'a> {
             return Ok(());
         };
         let wrong = |search: &mut Self| {
-            let found = shorten(String::from_utf8_lossy(tag).into_owned(), 60);
+            let found = shown(tag);
             search.problem(format_args!(
                 "`{member}` is {found}, and must be like \"Domain.1\""
             ))

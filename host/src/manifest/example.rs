@@ -1,8 +1,9 @@
 //! A step's examples, which its sanity check runs.
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::even_null;
 use crate::text::parse_hex;
 
 #[derive(Debug, Deserialize)]
@@ -48,9 +49,4 @@ impl TryFrom<WrittenExample> for Example {
             new: side(written.new, written.new_hex)?,
         })
     }
-}
-
-/// `null` is a value too.
-pub fn even_null<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<Box<RawValue>>, D::Error> {
-    Deserialize::deserialize(reader).map(Some)
 }

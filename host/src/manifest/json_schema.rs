@@ -60,11 +60,7 @@ fn parameters_for<T: JsonSchema>(kind: StepType, generator: &mut SchemaGenerator
     required.extend(kind.needs_check().then(|| json!("idempotency_check")));
     parameters["required"] = required.into();
     // The stitcher is given whatever parameters a step of another type has.
-    let is_seam = matches!(
-        kind,
-        StepType::ApiBreakingChange | StepType::SeamContractChange
-    );
-    let requires_stitcher = if is_seam {
+    let requires_stitcher = if kind.is_seam() {
         json!(true)
     } else {
         json!({ "const": false })

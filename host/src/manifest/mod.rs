@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use globset::GlobBuilder;
 use serde::{Deserialize, Deserializer, de};
 
-pub use self::example::{Example, even_null};
+pub use self::example::Example;
 pub use self::step::{Action, Step, StepType};
 use crate::edit::json::Pointer;
 use crate::layout::Layout;
@@ -219,6 +219,13 @@ pub fn one_or_many<'de, D: Deserializer<'de>>(reader: D) -> Result<Vec<String>, 
         Lines::One(line) => vec![line],
         Lines::Many(lines) => lines,
     })
+}
+
+/// `null` is a value too.
+pub fn even_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    reader: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(reader).map(Some)
 }
 
 /// A pattern for paths within a folder. `*` stays within one name, and `**` crosses folders.

@@ -133,7 +133,7 @@ impl StepType {
         )
     }
 
-    fn is_seam(self) -> bool {
+    pub(super) fn is_seam(self) -> bool {
         matches!(self, Self::ApiBreakingChange | Self::SeamContractChange)
     }
 }

@@ -15,7 +15,11 @@ const SECTIONS: [&[&str]; 7] = [
 ];
 
 pub fn sites(text: &str, dependency: &Dependency) -> Result<Vec<Site>, Fault> {
-    let syntax = |error| Fault::syntax("JSON", error);
+    // The editor's errors name the format and the line.
+    let syntax = |error| Fault {
+        offset: None,
+        cause: format!("{error}; correct the file"),
+    };
     let document = Document::parse(text.as_bytes()).map_err(syntax)?;
     let mut sites = Vec::new();
     for section in SECTIONS {

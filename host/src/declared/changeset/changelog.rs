@@ -61,7 +61,7 @@ impl Format {
                 Ok(header.starts_with("liquibase formatted").then(Vec::new))
             }
             _ if !text.contains(ROOT) => Ok(None),
-            Self::Xml => read_xml(text).map_err(|error| error.to_string()),
+            Self::Xml => read_xml(text),
             Self::Yaml => read_yaml(text).map_err(|error| error.to_string()),
             Self::Json => read_json(text).map_err(|error| error.to_string()),
         }

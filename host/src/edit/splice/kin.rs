@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::{Error, Value, as_double, fingerprint, hash};
+use super::number::as_double;
+use super::{Error, Value, fingerprint, hash};
 
 /// Candidates are known by numbers. Several objects may have one, if it does not matter which.
 #[derive(Default)]
