@@ -224,6 +224,21 @@ fn keys_of_every_kind_are_told_apart_from_any_connection() {
 }
 
 #[test]
+fn a_key_that_is_computed_from_the_record_must_stay() {
+    let db = Database::new(
+        "",
+        r#"CREATE TABLE t (doc jsonb, id text PRIMARY KEY
+             GENERATED ALWAYS AS (coalesce(doc ->> 'name', doc ->> 'a', 'none')) STORED);
+           INSERT INTO t VALUES ('{"a":1,"name":"kept"}'), ('{"a":2}')"#,
+    );
+    let failures = db.failures(&mut db.store());
+    assert_eq!(failures.len(), 1);
+    assert_has(&failures[0], "2: a trigger or a generated column");
+    db.sql("DELETE FROM t WHERE id = '2'");
+    db.there_and_back(&mut db.store(), |ran| assert_eq!(ran.counts().changed, 1));
+}
+
+#[test]
 fn odd_names_stay_names() {
     let db = Database::new("", "");
     db.sql(
@@ -320,6 +335,7 @@ fn a_trigger_cannot_undermine_the_run() {
     let db = Database::new("", "");
     for (when, action, cause) in [
         ("BEFORE", "RETURN NULL", "swallowed the change"),
+        ("BEFORE", "new.id = 9", "give its row another key"),
         ("BEFORE", "new.doc = '[]'", r#"would store {"b": 2} as []"#),
         (
             "BEFORE",

@@ -376,6 +376,16 @@ impl Table {
             parts.collect::<Vec<_>>().join(" AND "),
         ]
     }
+
+    /// SQL for whether a row of [`Table::join`] still has its key, and in the same spelling.
+    pub fn has_same_key(&self) -> String {
+        let parts = self.key().zip(1..).map(|(column, n)| {
+            let before = column.writing(Notation::Plain, &format!("u.c{n}"));
+            let now = column.reading(Notation::Plain);
+            format!(r#"{now} COLLATE "C" = {before}::text"#)
+        });
+        parts.collect::<Vec<_>>().join(" AND ")
+    }
 }
 
 fn obstacle(name: &str, [is_table, is_filtered, has_heirs, has_rules]: [bool; 4]) -> Option<Error> {

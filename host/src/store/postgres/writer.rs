@@ -21,6 +21,9 @@ use crate::store::sql::row::LeftOut;
 use crate::store::sql::{SWALLOWED, quote};
 use crate::text::list;
 
+const KEY_MOVES: &str = "a trigger or a generated column would give its row another key, which no \
+    rollback could find; skip the trigger, or keep what the key is computed from";
+
 /// One row's change.
 struct Write<'a> {
     place: usize,
@@ -230,14 +233,20 @@ impl Writer<'_, '_> {
         let [wanted, pairing] = table.join(arrays.len());
         let (name, settings) = (table.name.sql(), list(settings));
         let mut sql = format!("UPDATE {name} t SET {settings} FROM {wanted} WHERE {pairing}");
-        if !checked.is_empty() {
+        // A row under another key might be read again, and would not meet its original.
+        let may_move = self.triggers_fire || table.key().any(|column| column.is_generated);
+        if may_move || !checked.is_empty() {
             let stored = checked.iter().map(|&n| table.columns[n].reading(notation));
-            sql += &format!(" RETURNING u.n, {}", list(stored));
+            let returned = ["u.n".to_owned(), table.has_same_key()].into_iter();
+            sql += &format!(" RETURNING {}", list(returned.chain(stored)));
         }
         let mut verdict = Ok(());
         let count = (self.session).stream(&sql, &typed(&arrays, &Type::TEXT_ARRAY), |row| {
             let write = writes.get(row.try_get::<_, i32>(0)? as usize - 1);
-            for (&place, n) in checked.iter().zip(1..) {
+            if row.try_get::<_, Option<bool>>(1)? != Some(true) {
+                verdict = Err(KEY_MOVES.to_owned());
+            }
+            for (&place, n) in checked.iter().zip(2..) {
                 if let (Some(cell), Ok(())) = (write.and_then(|w| cell_at(w, place)), &verdict) {
                     verdict = cell.check(&table.columns[place], row.try_get(n)?);
                 }
