@@ -195,6 +195,11 @@ fn keys_of_every_kind_are_told_apart_from_any_connection() {
             "'2024-10-27 00:30Z'::timestamptz + n * interval '1 minute'",
         ),
         ("id char(5) NOT NULL UNIQUE", "n"),
+        ("id numeric PRIMARY KEY", "round(n / 2.0, 1 + n % 3)"),
+        (
+            "id int NOT NULL, k int NOT NULL); CREATE UNIQUE INDEX ON t (k DESC, id DESC",
+            "n / 3, n % 3",
+        ),
         (
             "id int, m moody, PRIMARY KEY (m, id)",
             "n / 2, (enum_range(NULL::mood))[n % 2 + 1]",

@@ -156,12 +156,13 @@ const COLUMNS: &str = "
     ORDER BY a.attnum";
 
 /// The primary key, or else an index that could be one. Each column comes with the schema of its
-/// operators, if the search path lacks that.
+/// operators, if the search path lacks that. The index must give the order of `ORDER BY`, read
+/// forwards (option 0) or backwards (3).
 const KEY: &str = "
     WITH parts AS (
       SELECT indexrelid, indisprimary, place, attname, opcnamespace,
              attnotnull AND opcdefault AND indcollation[place] = attcollation
-               AND indoption[place] = 0 AS is_plain
+               AND indoption[place] IN (0, 3) AND indoption[place] = indoption[0] AS is_plain
       FROM pg_index CROSS JOIN generate_series(0, indnkeyatts - 1) place
         LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[place]
         JOIN pg_opclass o ON o.oid = indclass[place]
@@ -277,7 +278,8 @@ impl Table {
         match self.key.is_empty() {
             true => Err(Error::refused(format!(
                 "`{}` has no key, so its rows cannot be told apart; give it a primary key, or a \
-                 unique index on columns that are NOT NULL",
+                 unique index on columns that are NOT NULL, with no condition, collation, operator \
+                 class or mixed order",
                 self.name.shown()
             ))),
             false => Ok(()),
