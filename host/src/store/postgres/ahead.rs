@@ -1,7 +1,7 @@
 //! Reads a large table on a second connection, so that the first does nothing but write.
 //!
-//! That connection shares the first one's snapshot, and sees none of its writes, which all lie
-//! behind the reading. If anything goes wrong with it, the first goes on alone.
+//! The first one's lock keeps all other writers out, and its own writes, which the second cannot
+//! see, all lie behind the reading. If anything goes wrong with the second, the first goes on alone.
 
 use std::thread::{self, JoinHandle};
 
@@ -10,7 +10,6 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use super::fault::Outcome;
 use super::scan::Scan;
 use super::session::Session;
-use super::settings::literal;
 use super::table::{Form, Table};
 use crate::batch::{Batch, FULL_RECORDS};
 use crate::store::{Access, Opening};
@@ -27,8 +26,7 @@ impl Ahead {
     /// Nothing, on a connection that was lent.
     fn connect(session: &Session, table: &Table, record_limit: usize) -> Option<Self> {
         let (server, table) = (session.server()?, table.clone());
-        let snapshot = session.rows("SELECT pg_export_snapshot()", &[], |row| row.try_get(0));
-        let snapshot: String = snapshot.ok()?.pop()?;
+        let identity = session.identity().ok()?;
         let opening = Opening {
             access: Access::Read,
             ..session.opening().ok()?
@@ -38,12 +36,11 @@ impl Ahead {
             let session = Session::to(server).ok()?;
             let read = || {
                 session.join(&opening).ok()?;
+                // A URL may lead to more than one server, and a standby could be behind.
+                (session.identity().ok()?[0] == identity[0]).then_some(())?;
                 // To queue for the lock could be to wait for someone who waits for the run.
-                let (snapshot, name) = (literal(&snapshot), table.name.sql());
-                let sql = format!(
-                    "SET TRANSACTION SNAPSHOT {snapshot}; LOCK {name} IN ACCESS SHARE MODE NOWAIT"
-                );
-                session.run(&sql).ok()?;
+                let lock = format!("LOCK {} IN ACCESS SHARE MODE NOWAIT", table.name.sql());
+                session.run(&lock).ok()?;
                 // This also finds the key's operators.
                 Table::describe(&session, &table.name, None, None).ok()?;
                 let mut scan = started.recv().ok()?;
