@@ -150,3 +150,19 @@ fn two_roles_in_one_run_are_told_so_and_do_not_wait_for_each_other() {
     ));
     db.changes_nothing(TO_2, 2).says("connects as another role");
 }
+
+#[test]
+fn one_connection_and_no_snapshot_are_enough_for_two_stores() {
+    let db = Database::numbered("", 5000);
+    db.sql(&format!(
+        "CREATE ROLE frugal LOGIN CONNECTION LIMIT 1; GRANT CREATE ON DATABASE {} TO frugal;
+         CREATE TABLE s (LIKE t INCLUDING ALL); GRANT ALL ON s, t TO frugal;
+         REVOKE EXECUTE ON FUNCTION pg_export_snapshot FROM PUBLIC",
+        db.name
+    ));
+    let url = super::SERVER.url("frugal", &db.name);
+    let second = format!("{DOC}[stores.s]\ndomain = 'probe'\npostgres = '{url}'\n{DOC}");
+    db.set_url(&url, &second);
+    db.ok("migrate --yes --from 1 --to 2");
+    assert_eq!(db.rows("SELECT count(*) FROM t WHERE doc ? 'b'"), ["5000"]);
+}

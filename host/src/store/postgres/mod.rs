@@ -40,6 +40,7 @@ use self::ledger::Ledger;
 use self::session::Session;
 use self::steps::SqlRun;
 use self::table::{Form, Name, Table};
+use self::url::Server;
 use self::writer::Writer;
 use super::sql::triggers::{Choices, Event, TriggerChoice, Triggers, events_of};
 use super::sql::{changed_meanwhile, check_settings};
@@ -108,15 +109,46 @@ impl PostgresStore<'static> {
 
     /// As [`PostgresStore::open`], but each row is a record, as a JSON object.
     pub fn open_rows(url: &str, table: &str) -> Result<Self> {
-        Self::open_from(url, Path::new(""), table)
+        Self::open_from(url, Path::new(""), table)?.among(std::iter::empty())
     }
 
     /// The URL's files are relative to `home`.
-    pub(crate) fn open_from(url: &str, home: &Path, table: &str) -> Result<Self> {
-        Ok(Self::in_session(
-            Rc::new(Session::connect(url, home)?),
-            table,
-        ))
+    pub(crate) fn open_from<'t>(url: &str, home: &Path, table: &'t str) -> Result<Unconnected<'t>> {
+        let server = Server::new(url, home)?;
+        Ok(Unconnected { server, table })
+    }
+}
+
+/// A store that may yet share another's connection.
+pub(crate) struct Unconnected<'t> {
+    server: Server,
+    table: &'t str,
+}
+
+impl Unconnected<'_> {
+    /// Shares the connection of another store that is in the same database as the same role,
+    /// however its URL was spelled.
+    pub(crate) fn among<'a>(
+        self,
+        others: impl Iterator<Item = &'a PostgresStore<'static>> + Clone,
+    ) -> Result<PostgresStore<'static>> {
+        // The role may be allowed only one.
+        let has_same_url = |other: &&PostgresStore| {
+            (other.session.server()).is_some_and(|server| server.shown == self.server.shown)
+        };
+        if let Some(other) = others.clone().find(has_same_url) {
+            return Ok(other.sibling_rows(self.table));
+        }
+        let mut store = PostgresStore::in_session(Rc::new(Session::to(self.server)?), self.table);
+        for other in others {
+            let own = store.session.identity()?;
+            match other.session.identity()? {
+                same if same == own => return Ok(other.sibling_rows(self.table)),
+                [database, _] if database == own[0] => store.rivals.push(Rc::clone(&other.session)),
+                _ => {}
+            }
+        }
+        Ok(store)
     }
 }
 
@@ -180,23 +212,6 @@ impl<'c> PostgresStore<'c> {
     pub fn verify_sql(mut self, query: &str) -> Self {
         self.verify_sql.push(query.to_owned());
         self
-    }
-
-    /// Shares the connection of another store that is in the same database as the same role,
-    /// however its URL was spelled.
-    pub(crate) fn among<'a>(mut self, others: impl Iterator<Item = &'a Self>) -> Result<Self>
-    where
-        'c: 'a,
-    {
-        let own = self.session.identity()?;
-        for other in others {
-            match other.session.identity()? {
-                same if same == own => return Ok(other.sibling_rows(&self.table)),
-                [database, _] if database == own[0] => self.rivals.push(Rc::clone(&other.session)),
-                _ => {}
-            }
-        }
-        Ok(self)
     }
 
     /// What no other store may share with it. Nothing, if the table does not exist.

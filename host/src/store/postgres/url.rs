@@ -122,7 +122,8 @@ pub fn without_password(url: &str) -> Result<String> {
 pub struct Server {
     config: Config,
     pub tls: MakeRustlsConnect,
-    shown: String,
+    /// Its URL, without the password.
+    pub shown: String,
 }
 
 impl Server {
@@ -199,6 +200,9 @@ impl Server {
                     || cause.contains("password") =>
                 {
                     "give the password in the URL or in PGPASSWORD"
+                }
+                () if error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS) => {
+                    "close another connection, or raise the limit"
                 }
                 () if cause.contains("TLS") => "check `sslmode`, `sslrootcert` and the host's name",
                 () => "check the URL, and that the server is running",
