@@ -2,6 +2,7 @@
 //!
 //! Steps run with no lock held. Under the lock, each record that is to change is read again, and
 //! one that the application has written meanwhile goes through its steps again, as it is now.
+//! A table is then read once more, for old records that were written behind the run.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -25,6 +26,7 @@ use crate::os;
 use crate::pipeline::{Deliver, Ends};
 use crate::plan::StorePlan;
 use crate::progress::Progress;
+use crate::report::Counts;
 use crate::store::{Access, Receipt, RecordKind};
 
 /// Results are committed once there are this many, of this size, or they have waited this long.
@@ -34,6 +36,9 @@ const COMMIT_WAIT: Duration = Duration::from_millis(100);
 
 /// How often a record is tried whose file is written just as it is to be replaced.
 const MOST_TRIES: usize = 8;
+
+/// An old program that never stops writing must not keep the run from ending.
+const MOST_PASSES: usize = 4;
 
 const LOCK: &str = "each.lock";
 
@@ -99,17 +104,32 @@ impl Run<'_> {
             waiting: Vec::new(),
             since: Instant::now(),
             next_lock: Instant::now(),
+            earlier: None,
         };
         let registry = &self.migrator.registry;
-        self.migrator.pipeline().run(&mut each, || {
-            let mut engine = Engine::new(registry);
-            move |batch: Batch, deliver: Deliver<Changes>| {
-                migrate_batch(&mut engine, task, batch, deliver, |changes| {
-                    note_generations(normalise(changes, normaliser), task, keeps_claims)
-                });
+        for pass in 1.. {
+            let written = each.tally.counts().written();
+            self.migrator.pipeline().run(&mut each, || {
+                let mut engine = Engine::new(registry);
+                move |batch: Batch, deliver: Deliver<Changes>| {
+                    migrate_batch(&mut engine, task, batch, deliver, |changes| {
+                        note_generations(normalise(changes, normaliser), task, keeps_claims)
+                    });
+                }
+            })?;
+            let _ = each.flush()?;
+            // After a failure there must be another run anyway.
+            let counts = each.tally.counts();
+            let is_last = counts.written() == written || counts.failed > 0 || pass == MOST_PASSES;
+            if is_last || each.turn.store().relation().is_none() {
+                break;
             }
-        })?;
-        let _ = each.flush()?;
+            // A store rewinds only within a transaction.
+            each.lock()?;
+            each.turn.store().rewind()?;
+            each.turn.store().commit()?;
+            each.earlier = Some(counts);
+        }
         each.record_final_counts()?;
         let report = each.tally.finish(registry)?;
         // Otherwise another process has migrated them all.
@@ -152,6 +172,8 @@ struct Each<'a, 't, 's> {
     waiting: Vec<Changes>,
     since: Instant,
     next_lock: Instant,
+    /// The counts of the passes that are over. What needs nothing is counted only in the first.
+    earlier: Option<Counts>,
 }
 
 impl Ends<Changes> for Each<'_, '_, '_> {
@@ -160,6 +182,11 @@ impl Ends<Changes> for Each<'_, '_, '_> {
     }
 
     fn accept(&mut self, changes: Changes) -> Result<ControlFlow<()>> {
+        if self.earlier.is_some()
+            && (changes.outcomes.states.iter()).all(|state| *state == State::Unchanged)
+        {
+            return Ok(ControlFlow::Continue(()));
+        }
         if self.waiting.is_empty() {
             self.since = Instant::now();
         }
@@ -204,6 +231,11 @@ impl Each<'_, '_, '_> {
             }
             std::thread::sleep(Duration::from_millis(1 << tries));
             pieces = again;
+        }
+        if let Some(earlier) = self.earlier {
+            let again = (self.tally.counts().unchanged).saturating_sub(earlier.unchanged);
+            self.tally.expect_again(again as usize);
+            self.tally.counts_mut().skipped = earlier.skipped;
         }
         self.migrator.observer().tell(Progress::Records {
             store: &self.plan.store,

@@ -85,6 +85,29 @@ fn a_row_that_the_application_holds_is_migrated_as_it_leaves_it() {
 }
 
 #[test]
+fn old_rows_that_are_written_behind_the_run_end_current_too() {
+    let db = table(3);
+    db.sql(r#"INSERT INTO t VALUES (4, '{"v":3}'), (5, NULL)"#);
+    let application = std::sync::Mutex::new(Some(db.connect()));
+    let migrator = probe().on_progress(move |progress: Progress| {
+        if let Progress::Records { done: 4.., .. } = progress
+            && let Some(mut application) = application.lock().unwrap().take()
+        {
+            let old = r#"INSERT INTO t VALUES (0, '{"v":1,"a":7}')"#;
+            application.batch_execute(old).unwrap();
+        }
+    });
+    let report = each(&migrator.build().unwrap(), db.store()).unwrap();
+    assert_eq!(
+        report.counts().to_string(),
+        "4 changed, 1 unchanged, 1 NULL"
+    );
+    assert_eq!(db.docs()[0], r#"{"b": 7, "v": 3}"#);
+    roll_back(&mut db.store(), false).unwrap();
+    assert_eq!(db.docs()[0], r#"{"a": 7, "v": 1}"#);
+}
+
+#[test]
 fn failing_and_newer_rows_are_left_and_block_no_other() {
     let settings =
         format!("{DOC}commit = 'each'\nversion = {{ field = '/v' }}\ntriggers = {{ no = 'skip' }}");
