@@ -331,3 +331,48 @@ fn text_from_records_cannot_steer_the_terminal() {
         );
     }
 }
+
+/// Only in a component does the scanner use SIMD, and its blocks overlap at the end of a text.
+#[test]
+fn a_components_scanner_takes_just_what_is_json() {
+    const PIECES: [&[u8]; 14] = [
+        b"\"",
+        b"\\",
+        b"\\n",
+        b"\xc3\xa9",
+        b"\xc3",
+        b"\x01",
+        b",",
+        b":",
+        b" ",
+        b"}",
+        b"]",
+        b"0",
+        b".",
+        b"e",
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    let records = (0..20_000).map(|_| {
+        let [name, text, last] = [20, 40, 20].map(|most| "x".repeat(random.usize(..most)));
+        let (number, gap) = (
+            random.u64(..) >> random.u32(..64),
+            " ".repeat(random.usize(..12)),
+        );
+        let record = format!(r#"{{"{name}":["{text}",{gap}{number}],"y{name}":{gap}"{last}"}}"#);
+        let mut record = record.into_bytes();
+        let at = random.usize(..=record.len());
+        record.splice(at..at, PIECES[random.usize(..PIECES.len())].iter().copied());
+        record
+    });
+    let records: Vec<_> = records.collect();
+    let mut taken = Vec::new();
+    let migrator = crate::library::builder("probe").build().unwrap();
+    let keyed = records.iter().map(|record| ("", &record[..]));
+    let take = |fate: upcaster::Fate| taken.push(matches!(fate, upcaster::Fate::Migrated(..)));
+    migrator.upcast_each("probe", 2, keyed, take).unwrap();
+    for (record, taken) in records.iter().zip(&taken) {
+        let is_json = serde_json::from_slice::<&serde_json::value::RawValue>(record).is_ok();
+        assert_eq!(*taken, is_json, "{}", String::from_utf8_lossy(record));
+    }
+    assert!(taken.len() == records.len() && taken.contains(&true) && taken.contains(&false));
+}
