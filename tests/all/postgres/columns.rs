@@ -154,7 +154,7 @@ fn every_record_that_the_server_would_refuse_or_alter_is_listed() {
         ("77: ", "check constraint"),
         ("100: ", "the member `x` twice"),
         ("101: ", r"\u0000 cannot be converted"),
-        ("102: ", "it is not JSON"),
+        ("102: ", "invalid JSON"),
         ("103: ", "too many digits"),
         ("104: ", "jsonb column cannot hold"),
         ("299: ", "unique constraint"),

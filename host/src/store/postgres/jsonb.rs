@@ -19,7 +19,7 @@ struct Problem(String);
 
 impl From<json::Error> for Problem {
     fn from(error: json::Error) -> Self {
-        Self(format!("it is not JSON: {error}"))
+        Self(error.to_string())
     }
 }
 
