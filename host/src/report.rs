@@ -56,7 +56,7 @@ pub struct StoreReport {
     pub counts: Counts,
     /// The first ten failures. The report file has all.
     pub failures: Vec<Failure>,
-    /// The commonest ten losses. The report file has all.
+    /// The commonest ten kinds of loss. The report file has all.
     pub losses: Vec<LossCount>,
     /// The steps that had less to do than one might think.
     pub steps: Vec<StepReport>,
@@ -250,11 +250,12 @@ pub struct Printed {
     pub text: String,
 }
 
-/// How often one loss was reported.
+/// How often one kind of loss was reported. A step's losses that differ only in their numbers are
+/// of one kind.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct LossCount {
-    /// The loss.
+    /// The loss, with `N` for each number that varies.
     #[serde(flatten)]
     pub loss: Loss,
     /// The number of times.

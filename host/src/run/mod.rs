@@ -6,6 +6,7 @@ mod images;
 pub mod keeping;
 mod legs;
 pub mod log;
+mod losses;
 mod matcher;
 mod migrate;
 mod normal;

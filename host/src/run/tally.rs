@@ -7,13 +7,12 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::log::Log;
+use super::losses::Losses;
 use crate::batch::{Change, Changes, Met};
 use crate::error::Result;
 use crate::manifest::{Action, Step};
 use crate::registry::Registry;
-use crate::report::{
-    Counts, FailureKind, Loss, LossCount, SHOWN, Sample, Shortfall, StepReport, StoreReport,
-};
+use crate::report::{Counts, FailureKind, SHOWN, Sample, Shortfall, StepReport, StoreReport};
 use crate::resolve::StepId;
 use crate::store::Performed;
 use crate::text::{hex, side_by_side};
@@ -22,16 +21,13 @@ use crate::version::Version;
 /// Each time-out costs the whole limit, so this many end the run.
 pub const MOST_TIMEOUTS: u32 = 10;
 
-/// How many different losses are counted. The report file has the rest.
-const MOST_LOSS_KINDS: usize = 1000;
-
 const DUMPED_BYTES: usize = 64;
 const SAMPLES: usize = 3;
 
 pub struct Tally {
     report: StoreReport,
     log: Log,
-    losses: BTreeMap<Loss, u64>,
+    losses: Losses,
     /// For some steps: how often they were skipped, and why else they may have done too little.
     steps: BTreeMap<StepId, (u64, Option<Shortfall>)>,
     edits: Vec<StepId>,
@@ -60,7 +56,7 @@ impl Tally {
         Self {
             report,
             log,
-            losses: BTreeMap::new(),
+            losses: Losses::default(),
             steps: BTreeMap::new(),
             edits: Vec::new(),
             timeouts: 0,
@@ -145,11 +141,7 @@ impl Tally {
         for (place, loss) in &outcomes.losses {
             let key = changes.key(*place);
             (self.log).add(&json!({ "key": key, "step": loss.step, "loss": loss.message }))?;
-            if let Some(count) = self.losses.get_mut(loss) {
-                *count += 1;
-            } else if self.losses.len() < MOST_LOSS_KINDS {
-                self.losses.insert(loss.clone(), 1);
-            }
+            self.losses.add(loss);
         }
         let room = SHOWN - self.report.printed.len();
         (self.report.printed).extend(
@@ -205,12 +197,7 @@ impl Tally {
         });
         self.report.steps = notable.collect();
         self.report.counts = self.counts();
-        let losses = self.losses.into_iter();
-        self.report.losses = losses
-            .map(|(loss, count)| LossCount { loss, count })
-            .collect();
-        (self.report.losses).sort_by_key(|loss| std::cmp::Reverse(loss.count));
-        self.report.losses.truncate(SHOWN);
+        self.report.losses = self.losses.commonest();
         self.report.report_file = self.log.finish()?;
         self.report.seconds = self.start.elapsed().as_secs_f64();
         Ok(self.report)

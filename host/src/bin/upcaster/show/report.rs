@@ -64,22 +64,12 @@ fn steps(text: &mut Text, store: &StoreReport) {
 }
 
 fn losses(text: &mut Text, store: &StoreReport) {
-    let wording = |one: &LossCount| {
-        let words = one.loss.message.replace(|c: char| c.is_ascii_digit(), "");
-        (one.loss.step.clone(), words)
-    };
-    for (first, others) in alike(&store.losses, wording) {
-        let (times, loss) = (Count(first.count, "time"), &first.loss);
+    for LossCount { loss, count, .. } in &store.losses {
+        let times = Count(*count, "time");
         text.line(
             CAUTION,
             format!("  loss in {}, {times}: {}", loss.step, loss.message),
         );
-        if !others.is_empty() {
-            // Only the commonest losses are at hand.
-            let times = Count(others.iter().map(|other| other.count).sum(), "time");
-            let line = format!("    and at least {times} with other numbers");
-            text.line(CAUTION, line);
-        }
     }
 }
 
