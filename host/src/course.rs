@@ -21,6 +21,14 @@ pub struct DomainVersion {
     pub version: Version,
 }
 
+/// A generation of a store's own domain.
+impl From<u64> for DomainVersion {
+    fn from(generation: u64) -> Self {
+        let (domain, version) = (None, generation.into());
+        Self { domain, version }
+    }
+}
+
 impl FromStr for DomainVersion {
     type Err = String;
 
@@ -48,6 +56,18 @@ pub(crate) struct Aim {
 }
 
 impl Aim {
+    /// Up to this version of the store's own domain, or else to the current one.
+    pub fn up_to(version: Option<Version>) -> Self {
+        let own = |version| DomainVersion {
+            domain: None,
+            version,
+        };
+        Self {
+            direction: Direction::Up,
+            targets: Vec::from_iter(version.map(own)),
+        }
+    }
+
     pub fn target(&self, domain: Option<&str>) -> Option<&Version> {
         let mut targets = self.targets.iter().rev();
         targets.find_map(|target| (target.domain.as_deref() == domain).then_some(&target.version))

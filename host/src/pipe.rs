@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::ops::ControlFlow;
 
 use crate::batch::{Batch, Changes};
-use crate::course::{Aim, Course, DomainVersion, Reach};
+use crate::course::{Aim, Course, Reach};
 use crate::engine::{Engine, Origin, Task};
 use crate::error::{Cannot, ErrorKind, Result};
 use crate::migrator::Migrator;
@@ -40,14 +40,7 @@ impl Migrator {
         input: impl Read,
         output: impl Write,
     ) -> Result<Report> {
-        let targets = to.map(|version| DomainVersion {
-            domain: None,
-            version: version.clone(),
-        });
-        let aim = Aim {
-            targets: Vec::from_iter(targets),
-            ..Aim::default()
-        };
+        let aim = Aim::up_to(to.cloned());
         let course = Course::new(
             &self.registry,
             &[domain],

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use crate::batch::{Batch, Changes, FULL_RECORDS, Outcomes, Record, State};
-use crate::course::{Aim, Course, DomainVersion, Reach};
+use crate::course::{Aim, Course, Reach};
 use crate::engine::{Origin, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::migrator::Migrator;
@@ -75,13 +75,7 @@ impl<M: Borrow<Migrator>> Upcaster<M> {
         to: Option<Version>,
     ) -> Result<Self> {
         let origin = from.into();
-        let aim = Aim {
-            targets: Vec::from_iter(to.map(|version| DomainVersion {
-                domain: None,
-                version,
-            })),
-            ..Aim::default()
-        };
+        let aim = Aim::up_to(to);
         let reach = Reach::of(origin.versioning());
         let course = Course::new(&migrator.borrow().registry, &[domain], reach, &aim)?;
         if let Origin::All(version) = &origin {

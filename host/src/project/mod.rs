@@ -5,6 +5,7 @@ mod config;
 #[cfg(feature = "sqlite")]
 mod init;
 mod output;
+mod request;
 mod stores;
 
 use std::collections::BTreeSet;
@@ -13,18 +14,19 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use self::config::{Commit, Config};
+pub use self::request::Request;
+use self::request::{assign_origins, assign_targets, check_domains, versions_of};
 use self::stores::{Opened, Stores};
-use crate::course::{Aim, DomainVersion};
+use crate::course::{DomainVersion, Reach};
 use crate::error::{Error, Result};
-use crate::history::{Attempt, Versions};
+use crate::history::Attempt;
 use crate::migrator::{Migrator, MigratorBuilder};
 use crate::plan::{Plan, StorePlan};
 use crate::plugin::Reading;
 use crate::report::{Report, RolledBack};
-use crate::resolve::Direction;
 use crate::run::Mode;
 use crate::run::retention::Pruned;
-use crate::text::{list, suggest};
+use crate::text::suggest;
 
 /// The plugins and stores of one `upcaster.toml`.
 ///
@@ -45,39 +47,6 @@ pub struct Project {
     /// Without the plugins, which history, rollback and pruning can do without.
     builder: MigratorBuilder,
     migrator: OnceLock<Result<Migrator>>,
-}
-
-/// Which stores to migrate, and between which versions.
-///
-/// ```
-/// # use {std::fs, upcaster::*};
-/// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
-/// let project = Project::open("upcaster.toml")?;
-/// project.migrate()?;
-///
-/// let request = Request { to: vec![1.into()], downgrade: true, ..Request::default() };
-/// project.apply(&project.plan(&request)?, Mode::Commit)?;
-/// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Request {
-    /// The names of the stores. None means all.
-    pub stores: Vec<String>,
-    /// The versions of stores that have no stamp yet.
-    pub from: Vec<DomainVersion>,
-    /// Targets, in place of the project file's and the plugins'.
-    pub to: Vec<DomainVersion>,
-    /// Whether to go down to them, through down steps. Stores with no target are left out.
-    pub downgrade: bool,
-}
-
-/// A generation of a store's own domain.
-impl From<u64> for DomainVersion {
-    fn from(generation: u64) -> Self {
-        let (domain, version) = (None, generation.into());
-        Self { domain, version }
-    }
 }
 
 /// Without its settings, which may hold a password.
@@ -159,6 +128,7 @@ impl Project {
     pub fn status(&self, request: &Request) -> Result<Plan> {
         let mut stores = self.open_stores(&request.stores)?;
         assign_origins(&request.from, &mut stores.opened)?;
+        (stores.opened.iter()).try_for_each(|store| self.check_domain_is_known(&store.name))?;
         assign_targets(request, &mut stores.opened, self.migrator()?)?;
         let mut plan = self.migrator()?.status(&mut stores.jobs())?;
         let bystanders = self.bystanders(&plan, &stores.absent)?;
@@ -167,6 +137,26 @@ impl Project {
         }
         plan.absent = stores.absent;
         Ok(plan)
+    }
+
+    /// The migrator refuses such a store too, but knows nothing of the project file's keys.
+    fn check_domain_is_known(&self, name: &str) -> Result<()> {
+        let (store, known) = (
+            &self.config.stores[name],
+            &self.migrator()?.registry.domains,
+        );
+        let domain = store.domain(name);
+        let needs_it =
+            store.domains.is_empty() && Reach::of(store.versioning().as_ref()) != Reach::All;
+        if !needs_it || known.is_empty() || known.contains_key(domain) {
+            return Ok(());
+        }
+        let problem = format!(
+            "no plugin has the domain `{domain}`, so set the store's `domain`, which defaults \
+             to its name; {}",
+            suggest(domain, known.keys())
+        );
+        Err(Error::refused(problem).in_store(name))
     }
 
     /// The stores that take no part in a plan, and whose versions a rule is about.
@@ -242,6 +232,7 @@ impl Project {
     pub fn stamp(&self, store: &str, versions: &[DomainVersion]) -> Result<()> {
         match &mut self.open_stores(&[store.to_owned()])?.jobs()[..] {
             [job] => {
+                self.check_domain_is_known(store)?;
                 let domains = BTreeSet::from_iter(job.domains());
                 check_domains("--at", versions, &domains, &domains)?;
                 self.migrator()?
@@ -264,15 +255,16 @@ impl Project {
     /// ```
     #[cfg(feature = "author")]
     pub fn test(&self, bless: bool) -> Result<crate::Tested> {
-        let mut targets = Versions::new();
+        let mut targets = crate::history::Versions::new();
         for (name, store) in &self.config.stores {
+            self.check_domain_is_known(name)?;
             let own = store.domains.iter().map(String::as_str);
             let own: Vec<_> = [store.domain(name)].into_iter().chain(own).collect();
-            let aim = Aim {
+            let aim = crate::course::Aim {
                 targets: store.targets(),
-                ..Aim::default()
+                ..Default::default()
             };
-            let reach = crate::course::Reach::of(store.versioning().as_ref());
+            let reach = Reach::of(store.versioning().as_ref());
             let course = crate::course::Course::new(&self.migrator()?.registry, &own, reach, &aim);
             let routes = course.map_err(|error| error.in_store(name))?.routes;
             targets.extend(
@@ -360,102 +352,4 @@ impl Project {
         }
         Ok(all)
     }
-}
-
-/// Refuses a version that is for none of these domains, or that says nothing of which.
-fn check_domains(
-    flag: &str,
-    versions: &[DomainVersion],
-    own: &BTreeSet<String>,
-    all: &BTreeSet<String>,
-) -> Result<()> {
-    let mut seen = BTreeSet::new();
-    for DomainVersion { domain, version } in versions.iter().filter(|_| !own.is_empty()) {
-        if domain
-            .as_ref()
-            .map_or(own.len() > 1, |domain| !all.contains(domain))
-        {
-            return Err(Error::usage(format!(
-                "write `{flag} DOMAIN={version}`, with one of these domains: {}",
-                list(all)
-            )));
-        }
-        if !seen.insert(domain) {
-            return Err(Error::usage(format!(
-                "`{flag}` is given twice for one domain"
-            )));
-        }
-    }
-    Ok(())
-}
-
-fn assign_origins(from: &[DomainVersion], stores: &mut [Opened]) -> Result<()> {
-    let is_stamped = |store: &mut Opened| store.job().store.versioning().is_none();
-    // `--from` on stores that all carry their versions is for the plan to explain.
-    let any_stamped = stores.iter_mut().any(is_stamped);
-    let mut stores: Vec<_> = stores.iter_mut().collect();
-    stores.retain_mut(|store| !any_stamped || is_stamped(store));
-    let domains = stores
-        .iter_mut()
-        .flat_map(|store| store.job().domains())
-        .collect();
-    check_domains("--from", from, &domains, &domains)?;
-    for store in stores {
-        store.from = versions_of(&store.job().domains(), from);
-    }
-    Ok(())
-}
-
-fn versions_of(domains: &[String], given: &[DomainVersion]) -> Versions {
-    let version = |domain: &String| {
-        let mut given = given.iter();
-        let one = given.find(|one| one.domain.as_ref().is_none_or(|name| name == domain))?;
-        Some((domain.clone(), one.version.clone()))
-    };
-    domains.iter().filter_map(version).collect()
-}
-
-fn assign_targets(request: &Request, stores: &mut Vec<Opened>, migrator: &Migrator) -> Result<()> {
-    let mut all = BTreeSet::new();
-    let mut aimed_at = Vec::new();
-    let own = stores
-        .iter_mut()
-        .flat_map(|store| store.job().domains())
-        .collect();
-    for store in stores.iter_mut() {
-        let course = migrator
-            .course(&store.job(), &Aim::default())
-            .map_err(|error| error.in_store(&store.name))?;
-        all.extend(course.routes.iter().map(|route| route.domain.name.clone()));
-        let is_foreign = |domain: &&String| course.find(domain).is_none();
-        if let Some(domain) = store
-            .aim
-            .targets
-            .iter()
-            .filter_map(|to| to.domain.as_ref())
-            .find(is_foreign)
-        {
-            let remedy = suggest(domain, course.routes.iter().map(|route| &route.domain.name));
-            let problem =
-                format!("its `target` names `{domain}`, which it does not hold; {remedy}");
-            return Err(Error::usage(problem).in_store(&store.name));
-        }
-        let applies = |to: &DomainVersion| {
-            to.domain
-                .as_ref()
-                .is_none_or(|domain| course.find(domain).is_some())
-        };
-        aimed_at.push(request.to.iter().any(applies));
-        if request.downgrade {
-            store.aim = Aim {
-                direction: Direction::Down,
-                targets: Vec::new(),
-            };
-        }
-        store.aim.targets.extend_from_slice(&request.to);
-    }
-    check_domains("--to", &request.to, &own, &all)?;
-    let mut aimed_at = aimed_at.into_iter();
-    stores.retain(|_| aimed_at.next() == Some(true) || !request.downgrade);
-    Ok(())
 }
