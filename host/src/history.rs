@@ -171,7 +171,7 @@ impl RunId {
     pub fn attempt(&self, history: &[Attempt], action: Action, domain: &str) -> Attempt {
         Attempt {
             format: FORMAT,
-            number: history.last().map_or(1, |last| last.number + 1),
+            number: next_number(history),
             run: self.id.clone(),
             at: self.at.clone(),
             action,
@@ -265,6 +265,10 @@ impl Attempt {
             ..self
         }
     }
+}
+
+pub(crate) fn next_number(history: &[Attempt]) -> u64 {
+    history.last().map_or(1, |last| last.number + 1)
 }
 
 /// The migrations that are in effect, oldest first. A rollback undoes the last.

@@ -465,6 +465,23 @@ impl Migrator {
         )
     }
 
+    /// Each plugin's name and bytes, as [`plugin_bytes`](MigratorBuilder::plugin_bytes)
+    /// takes them. With its parameters and limits, they make the same migrator on another machine.
+    pub fn plugins(&self) -> Result<Vec<(&str, &[u8])>> {
+        let sources = self.registry.plugins.iter().map(|plugin| &plugin.source);
+        (sources.map(|source| Ok((&*source.name, source.bytes()?)))).collect()
+    }
+
+    /// The parameters, as a JSON object.
+    pub fn parameters(&self) -> &str {
+        &self.registry.compiler.settings.parameters
+    }
+
+    /// The limits on each record.
+    pub fn limits(&self) -> Limits {
+        self.registry.compiler.settings.limits
+    }
+
     pub(crate) fn current_course(&self, domain: &str, reach: Reach) -> Result<&Course> {
         let course = match (reach, self.courses.get(domain)) {
             (Reach::All, _) => &self.tagged,

@@ -16,9 +16,7 @@ impl Schema {
 
     /// The error says where the record breaks it, and how.
     pub fn check(&self, record: &[u8]) -> Result<(), String> {
-        let record = record
-            .strip_prefix(crate::store::files::lines::BYTE_ORDER_MARK)
-            .unwrap_or(record);
+        let record = crate::text::without_mark(record);
         let value =
             serde_json::from_slice(record).map_err(|error| format!("it is not JSON: {error}"))?;
         self.0

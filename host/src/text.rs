@@ -100,13 +100,15 @@ pub(crate) fn parse_hex(text: &str) -> Option<Vec<u8>> {
     Some(pairs.iter().map(|[a, b]| (a * 16 + b) as u8).collect())
 }
 
+pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 pub(crate) fn without_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
 }
 
 /// What follows a byte order mark, unless a file is binary and only begins like one.
 pub(crate) fn after_mark(file: &[u8]) -> Option<&[u8]> {
-    (file.strip_prefix("\u{feff}".as_bytes())).filter(|rest| is_text(rest))
+    (file.strip_prefix(BYTE_ORDER_MARK)).filter(|rest| is_text(rest))
 }
 
 fn is_text(bytes: &[u8]) -> bool {

@@ -164,23 +164,6 @@ impl Migrator {
         Ok(highest.map_or(-1, |highest| highest.try_into().unwrap_or(i64::MAX)))
     }
 
-    /// Each plugin's name and bytes, as [`plugin_bytes`](crate::MigratorBuilder::plugin_bytes)
-    /// takes them. With its parameters and limits, they make the same migrator on another machine.
-    pub fn plugins(&self) -> Result<Vec<(&str, &[u8])>> {
-        let sources = self.registry.plugins.iter().map(|plugin| &plugin.source);
-        (sources.map(|source| Ok((&*source.name, source.bytes()?)))).collect()
-    }
-
-    /// The parameters, as a JSON object.
-    pub fn parameters(&self) -> &str {
-        &self.registry.compiler.settings.parameters
-    }
-
-    /// The limits on each record.
-    pub fn limits(&self) -> crate::Limits {
-        self.registry.compiler.settings.limits
-    }
-
     fn upcast_batches<'a>(
         &self,
         domain: &str,

@@ -148,7 +148,7 @@ impl Migrator {
             .flat_map(|hop| &hop.steps)
             .filter(|_| kind == RecordKind::Value);
         let mut steps = steps.map(|&step| self.registry.step(step));
-        let is_final = |step: &&Step| matches!(&step.action, Action::Whole(Whole::Sql(sql)) if sql.undo_sql.is_none());
+        let is_final = |step: &&Step| step.sql().is_some_and(|sql| sql.undo_sql.is_none());
         steps.find(is_final).map(Step::label)
     }
 }

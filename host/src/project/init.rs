@@ -10,11 +10,11 @@ use serde_json::Value;
 
 use super::Project;
 use crate::error::{Cannot, Error, Result};
-use crate::store::files::lines::BYTE_ORDER_MARK;
 #[cfg(feature = "redb")]
 use crate::store::redb::discover as redb;
 use crate::store::sql::documents::Documents;
 use crate::store::sqlite::document_columns;
+use crate::text::without_mark;
 use crate::version::Version;
 
 const SAMPLES: usize = 100;
@@ -267,7 +267,7 @@ fn starts_with(file: &Path, magic: &[u8]) -> bool {
 }
 
 fn parse(record: &[u8]) -> Option<Value> {
-    serde_json::from_slice(record.strip_prefix(BYTE_ORDER_MARK).unwrap_or(record)).ok()
+    serde_json::from_slice(without_mark(record)).ok()
 }
 
 fn quoted(text: &str) -> String {

@@ -2,7 +2,7 @@
 
 use super::{Turn, retention};
 use crate::error::{Error, ErrorKind, Result};
-use crate::history::Attempt;
+use crate::history::{Attempt, next_number};
 use crate::store::Access;
 
 /// Commits what the turns have staged if `prepared` is no error, and otherwise records it.
@@ -85,7 +85,7 @@ impl Turn<'_, '_> {
             return;
         };
         let _ = self.again(Access::Write, |store| {
-            let number = store.history()?.last().map_or(1, |last| last.number + 1);
+            let number = next_number(&store.history()?);
             let failed = Attempt {
                 number,
                 failure: Some(error.to_string()),

@@ -10,7 +10,6 @@ use cap_std::fs::Dir;
 use super::Contents;
 use super::claims::{MinGeneration, Needs};
 use super::journal::{Entry, parent};
-use super::lines::BYTE_ORDER_MARK;
 use super::mark::Mark;
 use super::staging::{Staging, refuse_if_open, replaceable};
 use super::walk::{Listing, Walk};
@@ -19,7 +18,7 @@ use crate::cancel::Cancellation;
 use crate::error::{Cannot, Error, Result};
 use crate::os::{self, Signature};
 use crate::store::{Claim, Extent, Receipt};
-use crate::text::{Count, escape_invalid};
+use crate::text::{BYTE_ORDER_MARK, Count, after_mark, escape_invalid};
 
 /// The tag of a text file that began with a byte order mark. Steps never see the mark.
 const MARKED: u8 = 1;
@@ -151,7 +150,7 @@ impl Folder {
             Err(cause) => return batch.push_unreadable(key, format!("it cannot be read: {cause}")),
             Ok(_) => {}
         }
-        let (body, tag) = match crate::text::after_mark(&self.buffer) {
+        let (body, tag) = match after_mark(&self.buffer) {
             Some(text) => (text, MARKED),
             None => (&self.buffer[..], 0),
         };

@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use super::buffer::Buffered;
 use crate::batch::{Batch, Changes, FULL_BYTES, Record, State};
-
-pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+use crate::text::BYTE_ORDER_MARK;
 
 const KEY_PREFIX: &str = "line ";
 

@@ -57,7 +57,7 @@ pub struct Settings {
     kind: RecordKind,
     /// Present for a folder.
     selection: Option<Selection>,
-    field: Option<Versioning>,
+    versioning: Option<Versioning>,
     claims: Option<MinGeneration>,
     stamp_file: Option<StampFile>,
     verify: Option<Command>,
@@ -119,7 +119,7 @@ impl FileStore {
         let settings = Settings {
             path,
             selection,
-            field: None,
+            versioning: None,
             claims: None,
             kind,
             stamp_file: None,
@@ -132,8 +132,8 @@ impl FileStore {
     }
 
     /// Reads and writes a version in each record, in place of a stamp.
-    pub fn versioned_by(mut self, field: Versioning) -> Self {
-        self.settings.field = Some(field);
+    pub fn versioned_by(mut self, versioning: Versioning) -> Self {
+        self.settings.versioning = Some(versioning);
         self
     }
 
@@ -238,7 +238,7 @@ impl Store for FileStore {
     }
 
     fn versioning(&self) -> Option<&Versioning> {
-        self.settings.field.as_ref()
+        self.settings.versioning.as_ref()
     }
 
     fn record_kind(&self) -> RecordKind {

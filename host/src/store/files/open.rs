@@ -71,7 +71,10 @@ pub struct Open {
 impl Open {
     pub fn begin(settings: &Settings, opening: &Opening) -> Result<Self> {
         match (
-            settings.field.as_ref().map(|field| &*field.form),
+            settings
+                .versioning
+                .as_ref()
+                .map(|versioning| &*versioning.form),
             settings.kind,
         ) {
             (Some(Form::Header(_)) | None, _) => {}
@@ -88,7 +91,7 @@ impl Open {
             _ => {}
         }
         if settings.stamp_file.is_some()
-            && (settings.field.is_some() || settings.selection.is_none())
+            && (settings.versioning.is_some() || settings.selection.is_none())
         {
             return Err(Error::usage(
                 "only a folder whose records hold no version can have its `version` in a `file`",
@@ -169,7 +172,13 @@ impl Open {
         let size = stamp
             .or(self.opening.adopted.as_ref())
             .and_then(|version| sizes?.get(version));
-        match (self.settings.field.as_ref().map(|field| &*field.form), size) {
+        match (
+            self.settings
+                .versioning
+                .as_ref()
+                .map(|versioning| &*versioning.form),
+            size,
+        ) {
             (Some(Form::Header(header)), _) => {
                 Sizes::ByHeader(*header, sizes.cloned().unwrap_or_default())
             }

@@ -13,6 +13,7 @@ use super::triggers::Triggers;
 use super::words::words;
 use super::{SqliteStore, image, ledger};
 use crate::error::{Cannot, Error, Result};
+use crate::history::next_number;
 use crate::store::sql::row::LeftOut;
 use crate::store::sql::steps::{self, Standing, not_begun};
 use crate::store::sql::triggers::Choices;
@@ -206,8 +207,7 @@ impl Relation for SqliteStore<'_> {
     fn begin_sql(&mut self, undoable: bool) -> Result<()> {
         let (session, open) = self.parts()?;
         open.sql = Some(SqlRun {
-            number: (ledger::history(session, &open.table)?.last())
-                .map_or(1, |last| last.number + 1),
+            number: next_number(&ledger::history(session, &open.table)?),
             table: open.table.clone(),
             effects: Effects::new(session, undoable)?,
             left_out: LeftOut::default(),

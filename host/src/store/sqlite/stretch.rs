@@ -13,7 +13,7 @@ use rusqlite::{Connection, Error, Result};
 
 use super::table::{Table, quote};
 use super::values::{Held, from_record};
-use super::writer::may_be_one_rows;
+use super::writer::may_concern_one_row;
 
 /// Fewer rows do not repay setting up.
 const LEAST_ROWS: usize = 48;
@@ -69,7 +69,7 @@ impl Stretch {
         });
     }
 
-    /// Returns whether all rows were written. Unless there is an error, the alternative is none.
+    /// Writes all of the rows and returns true, or none and returns false. An error ends the run.
     pub fn write(self, connection: &Connection, table: &Table) -> Result<bool> {
         let count = self.rows.len();
         if count < LEAST_ROWS {
@@ -90,7 +90,7 @@ impl Stretch {
         let written = connection.execute_batch("SAVEPOINT upcaster_stretch");
         let written = written.and_then(|()| match connection.execute(&sql, ends) {
             Ok(changed) if changed == count => Ok(true),
-            Err(error) if connection.is_autocommit() || !may_be_one_rows(&error) => Err(error),
+            Err(error) if connection.is_autocommit() || !may_concern_one_row(&error) => Err(error),
             _ => (connection.execute_batch("ROLLBACK TO upcaster_stretch")).map(|()| false),
         });
         connection.remove_function(FUNCTION, -1)?;

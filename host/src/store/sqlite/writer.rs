@@ -408,13 +408,13 @@ fn explain(session: &Session, key: &str, problem: Problem) -> Result<String> {
         Problem::Table(error) => return Err(error).cannot("update the table"),
         Problem::Database(error) => error,
     };
-    match may_be_one_rows(&error) && session.check_open().is_ok() {
+    match may_concern_one_row(&error) && session.check_open().is_ok() {
         true => Ok(format!("the database refused it: {error}")),
         false => Err(error).cannot(format_args!("write the row {key}")),
     }
 }
 
-pub fn may_be_one_rows(error: &rusqlite::Error) -> bool {
+pub fn may_concern_one_row(error: &rusqlite::Error) -> bool {
     use ErrorCode::{ConstraintViolation, TooBig, TypeMismatch, Unknown};
     // `Unknown` is SQLite's plain error, as from malformed JSON under an index.
     matches!(

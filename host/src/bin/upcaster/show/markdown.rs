@@ -6,7 +6,7 @@ use std::fmt::{Display, Write};
 use upcaster::{Bytes, Count, Infeasible, Plan, Printable, StepInfo, StorePlan};
 
 use super::Text;
-use super::plan::{SEAM_WARNING, group, steps, stitching};
+use super::plan::{SEAM_WARNING, field, files, group, steps, stitching};
 
 pub fn plan(plan: &Plan) -> Text {
     let mut out = "## Migration plan\n".to_owned();
@@ -73,21 +73,10 @@ fn pending(out: &mut String, store: &StorePlan) -> std::fmt::Result {
             .step
             .strip_suffix(&format!(" {}", step.kind))
             .unwrap_or(&step.step);
-        let files = step
-            .file
-            .iter()
-            .cloned()
-            .chain(step.files.map(|n| Count(n, "file").to_string()));
-        let does = (step.summary.iter().chain(&step.effect).map(inline)).chain(
-            (step.fields.iter()).map(|field| {
-                inline(format!(
-                    "{}: {} ({})",
-                    field.field, field.change, field.class
-                ))
-            }),
-        );
-        let [files, does] =
-            [files.map(inline).collect(), does.collect()].map(|cell: Vec<_>| cell.join("<br>"));
+        let files = files(step).into_iter().map(inline);
+        let does = (step.summary.iter().chain(&step.effect).map(inline))
+            .chain(step.fields.iter().map(field).map(inline));
+        let [files, does] = [files.collect(), does.collect()].map(|cell: Vec<_>| cell.join("<br>"));
         writeln!(
             out,
             "| {number} | {} | `{}` | {files} | {does} |",

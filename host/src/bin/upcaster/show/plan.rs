@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use upcaster::{Bytes, Count, Infeasible, Plan, StepInfo, Stitching, StorePlan, VersionPlan};
+use upcaster::{
+    Bytes, Count, FieldChange, Infeasible, Plan, StepInfo, Stitching, StorePlan, VersionPlan,
+};
 
 use super::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Text};
 
@@ -222,10 +224,19 @@ pub fn stitching(stitcher: &Stitching) -> String {
     format!("{}; {who}", stitcher.why)
 }
 
+/// Which files a step is limited to, and how many there are.
+pub fn files(step: &StepInfo) -> Vec<String> {
+    let count = step.files.map(|files| Count(files, "file").to_string());
+    step.file.iter().cloned().chain(count).collect()
+}
+
+pub fn field(change: &FieldChange) -> String {
+    format!("{}: {} ({})", change.field, change.change, change.class)
+}
+
 pub fn step(text: &mut Text, step: &StepInfo) {
     text.part(PLAIN, format!("    {}", step.step));
-    let count = step.files.map(|files| Count(files, "file").to_string());
-    let files: Vec<_> = step.file.iter().cloned().chain(count).collect();
+    let files = files(step);
     if !files.is_empty() {
         text.part(
             if step.files == Some(0) {
@@ -262,14 +273,8 @@ pub fn step(text: &mut Text, step: &StepInfo) {
     if let Some(class) = step.layout {
         text.line(PLAIN, format!("      layout: {class}"));
     }
-    for field in &step.fields {
-        text.line(
-            PLAIN,
-            format!(
-                "        {}: {} ({})",
-                field.field, field.change, field.class
-            ),
-        );
+    for change in &step.fields {
+        text.line(PLAIN, format!("        {}", field(change)));
     }
     if step.drops {
         text.line(CAUTION, "      may delete records");
