@@ -5,6 +5,7 @@ use std::path::Path;
 use super::column::Kind;
 use super::session::Session;
 use super::table::{Name, Table};
+use super::url::Server;
 pub use super::url::without_password;
 use crate::error::Result;
 use crate::store::sql::Role;
@@ -13,7 +14,7 @@ use crate::store::sql::documents::{Documents, choose_documents, starts_as_json};
 /// Among the tables that could be stores, the columns whose first `samples` values are all bytes,
 /// or JSON objects or lists.
 pub fn document_columns(url: &str, home: &Path, samples: usize) -> Result<Vec<Documents>> {
-    let session = Session::connect(url, home)?;
+    let session = Session::to(Server::new(url, home)?)?;
     let sql = "SELECT nspname::text, relname::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
                WHERE relkind IN ('r', 'p') AND NOT relispartition AND has_schema_privilege(n.oid, 'USAGE')";
     let mut names = session.rows(sql, &[], |row| {

@@ -1,7 +1,6 @@
 //! One connection and one transaction, shared by all the stores of a database.
 
 use std::cell::{Cell, RefCell};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use postgres::error::{Severity, SqlState};
@@ -83,10 +82,6 @@ enum Phase {
 }
 
 impl Session<'static> {
-    pub fn connect(url: &str, home: &Path) -> Result<Self> {
-        Self::to(Server::new(url, home)?)
-    }
-
     pub fn to(server: Server) -> Result<Self> {
         let owned = Box::new((server.connect()?, server));
         Ok(Self::new(Handle::Owned(owned)))
