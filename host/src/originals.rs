@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::thread::{self, JoinHandle};
 
 use cap_std::fs::Dir;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -179,6 +180,7 @@ pub struct Writer {
     deposited: Option<(String, u64)>,
     file: File,
     size: u64,
+    syncing: Option<JoinHandle<io::Result<()>>>,
     /// Whether a commit may refer to it.
     is_wanted: bool,
 }
@@ -209,6 +211,7 @@ impl Writer {
             deposited: None,
             file,
             size: 0,
+            syncing: None,
             is_wanted: false,
         };
         writer.append(&Block([&MAGIC[..], &FORMAT.to_le_bytes()].concat()))?;
@@ -217,11 +220,28 @@ impl Writer {
 
     pub fn append(&mut self, block: &Block) -> Result<()> {
         self.file.write_all(&block.0).cannot("keep the originals")?;
-        if self.place.is_some() {
-            os::write_early(&self.file, self.size, block.0.len());
+        if self.place.is_some() && os::is_time_to_write(self.size, block.0.len()) {
+            self.sync_meanwhile().cannot("keep the originals")?;
         }
         self.size += block.0.len() as u64;
         Ok(())
+    }
+
+    /// A sync empties the disk's own cache, of the store's new data too, so the commit's syncs
+    /// then have little left to wait for.
+    fn sync_meanwhile(&mut self) -> io::Result<()> {
+        if self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.join_sync()?;
+            let (file, thread) = (self.file.try_clone()?, thread::Builder::new());
+            self.syncing = Some(thread.spawn(move || file.sync_data())?);
+        }
+        Ok(())
+    }
+
+    /// The system reports a failed write to only one sync, so none's result may be passed over.
+    fn join_sync(&mut self) -> io::Result<()> {
+        let result = self.syncing.take().map_or(Ok(Ok(())), JoinHandle::join);
+        result.unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))
     }
 
     /// Keeps what waits for a vault small. It cannot be read back afterwards.
@@ -265,7 +285,7 @@ impl Writer {
             return (self.file.set_len(0).and_then(|()| self.file.rewind()))
                 .cannot("keep the originals");
         }
-        self.file.sync_all().cannot("keep the originals")?;
+        (self.join_sync().and_then(|()| self.file.sync_all())).cannot("keep the originals")?;
         match self.place.as_ref().filter(|_| !self.is_wanted) {
             None => Ok(()),
             Some((folder, _)) => os::sync_folder(folder, "").cannot("keep the originals"),

@@ -142,7 +142,9 @@ impl WrittenEarly {
 impl io::Write for WrittenEarly {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let added = self.file.write(bytes)?;
-        write_early(&self.file, self.size, added);
+        if is_time_to_write(self.size, added) {
+            start_writeback(&self.file);
+        }
         self.size += added as u64;
         Ok(added)
     }
@@ -152,13 +154,7 @@ impl io::Write for WrittenEarly {
     }
 }
 
-/// Does that for a file that had this `size` before some bytes were `added`.
-pub fn write_early(file: &File, size: u64, added: usize) {
-    if is_time_to_write(size, added) {
-        start_writeback(file);
-    }
-}
-
+/// Whether that is due, for a file that had this `size` before some bytes were `added`.
 pub fn is_time_to_write(size: u64, added: usize) -> bool {
     const MOST_WAITING_BYTES: u64 = 2 << 20;
     size % MOST_WAITING_BYTES + added as u64 >= MOST_WAITING_BYTES

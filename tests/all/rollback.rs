@@ -218,3 +218,18 @@ fn a_rollback_needs_the_runs_own_files() {
     fs::hard_link(site.path("data/a.json"), site.path("twin")).unwrap();
     site.refuses("rollback --yes", 3).says("hard link");
 }
+
+/// Originals of this size are synced while the run goes on.
+#[test]
+fn megabytes_of_originals_come_back() {
+    let site = Site::table(
+        "CREATE TABLE t (doc);
+         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100)
+         INSERT INTO t SELECT json_object('a', hex(randomblob(40000))) FROM n",
+    );
+    let before = site.docs();
+    site.ok(TO_2);
+    assert!(site.docs().iter().all(|doc| doc.starts_with(r#"{"b":"#)));
+    site.ok("rollback --yes");
+    assert!(site.docs() == before);
+}
