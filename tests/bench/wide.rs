@@ -84,6 +84,7 @@ fn lines(count: u64, record: impl Fn(u64) -> String) -> Result<Site> {
 fn table(store: &str, reshape: &str) -> Result<Site> {
     let site = Site::new(Kind::Sqlite, RECORDS)?;
     rusqlite::Connection::open(site.path("pristine"))?.execute_batch(reshape)?;
+    site.reset()?;
     site.configure(store)
 }
 
