@@ -182,3 +182,32 @@ fn bulk_writes_trap_exactly_beyond_the_visible_memory() {
         assert_eq!(verdicts[1..], [TRAP; 2]);
     }
 }
+
+#[test]
+fn tables_of_branches_go_where_they_did_with_their_stores_undone() {
+    let mut pieces = Vec::new();
+    for targets in [
+        "",
+        "$x",
+        "$z $x",
+        "$x $y $x $again",
+        "$y $x $z $x $again $y",
+    ] {
+        pieces.push(format!(
+            "(block $z (block $y (block $x (loop $again
+               (i32.store offset=0x400 (local.get $a) (local.get $b))
+               (local.set $b (i32.sub (local.get $b) (i32.const 1)))
+               (br_table {targets} $z (local.get $b))))
+               (i32.store8 (i32.const 0x1000) (i32.const 1)))
+               (i32.store8 (i32.const 0x2000) (i32.const 2)))"
+        ));
+    }
+    pieces.push(
+        "(i32.store (i32.const 0x3000) (block $y (result i32) (i32.add (i32.const 1)
+           (block $x (result i32) (br_table $x $y (i32.const 7) (local.get $b))))))"
+            .into(),
+    );
+    let records = (0..pieces.len() as u32).flat_map(|a| (0..9).map(move |b| record([a, b])));
+    let verdicts = paths(&pieces).agree(&Vec::from_iter(records));
+    assert!(verdicts.iter().all(Verdict::is_migrated));
+}

@@ -2,13 +2,14 @@
 
 use wasm_encoder::reencode::Reencode;
 use wasm_encoder::{BlockType, BranchHint, Function, Instruction, InstructionSink, MemArg};
-use wasmparser::{FunctionBody, ValType};
+use wasmparser::{FunctionBody, Operator, ValType};
 
 use super::Unsupported;
 use super::effect::{Effect, effect};
 use super::layout::{CARD_BYTES, CARD_OVERHANG, CARD_SHIFT, marks};
 use super::module::Renumber;
 use super::neighbours::{Neighbours, Operand};
+use super::switch::Labels;
 
 const MARKS_MEMORY: u32 = 0;
 pub const GUEST_MEMORY: u32 = 1;
@@ -45,19 +46,28 @@ pub fn instrument(
     let mut body = Body::new(parameters, locals.collect::<Result<_, _>>()?)?;
     let operators = old.get_operators_reader()?.into_iter();
     let operators = operators.collect::<Result<Vec<_>, _>>()?;
-    let mut neighbours = Neighbours::new(&operators);
+    let (mut neighbours, mut labels) = (Neighbours::new(&operators), Labels::default());
     for operator in operators {
         for mark in neighbours.due_before(&operator) {
             body.mark(mark.local, mark.offset);
         }
-        let effect = effect(&operator, &renumber.shape.globals);
-        let instruction = renumber.instruction(operator.clone())?;
-        body.emit(
-            &instruction,
-            effect,
-            &mut neighbours,
-            renumber.copy_function(),
-        );
+        let is_written = match &operator {
+            Operator::BrTable { targets } => {
+                labels.compare(targets, body.address, &mut body.code.instructions())?
+            }
+            _ => false,
+        };
+        if !is_written {
+            let effect = effect(&operator, &renumber.shape.globals);
+            let instruction = renumber.instruction(operator.clone())?;
+            body.emit(
+                &instruction,
+                effect,
+                &mut neighbours,
+                renumber.copy_function(),
+            );
+        }
+        labels.step(&operator);
         neighbours.step(&operator);
     }
     Ok(body)

@@ -11,6 +11,7 @@ mod links;
 mod module;
 mod neighbours;
 mod shape;
+mod switch;
 
 use wasm_encoder::reencode::{Reencode, ReencodeComponent};
 use wasm_encoder::{
@@ -53,6 +54,7 @@ pub const REVISION: u64 = xxhash_rust::const_xxh3::xxh3_64(
         include_str!("mod.rs"),
         include_str!("module.rs"),
         include_str!("shape.rs"),
+        include_str!("switch.rs"),
     )
     .as_bytes(),
 );

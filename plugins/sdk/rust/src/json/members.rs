@@ -140,10 +140,11 @@ struct Slot<'a> {
 impl Slot<'_> {
     #[inline(always)]
     fn is_named(&self, text: &[u8], name: &str) -> bool {
-        self.member.as_ref().is_some_and(|member| {
-            let (own, escaped) = member.raw_name(text);
-            escape::means(own, escaped, name)
-        })
+        let Some(member) = &self.member else {
+            return false;
+        };
+        let (own, escaped) = member.raw_name(text);
+        escape::means(own, escaped, name)
     }
 }
 
