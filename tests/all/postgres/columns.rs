@@ -116,6 +116,27 @@ fn jsonb_holds_what_the_server_would_make_of_any_result_and_shows_no_false_confl
 }
 
 #[test]
+fn a_small_change_to_a_large_jsonb_leaves_the_rest_as_it_was() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let row = |id| {
+        let (pad, other) = ("x".repeat(200), random_json(&mut random, 3));
+        format!(r#"({id}, $json${{"n":{id},"a":{other},"pad":"{pad}","zzzz":{other}}}$json$)"#)
+    };
+    let rows = Vec::from_iter((0..300).map(row)).join(",");
+    let db = Database::new("", &format!("{PLAIN}; INSERT INTO t VALUES {rows}"));
+    let before = db.docs();
+    let expected = db.rows(
+        "SELECT jsonb_set(jsonb_set(doc, '{n}', to_jsonb(id + 1)), '{v}', '3') FROM t ORDER BY id",
+    );
+    let versioning = Versioning::field("/v").unwrap().missing(2);
+    let store = &mut db.store().versioned_by(versioning);
+    PROBE.migrate("probe", store).unwrap();
+    assert_eq!(db.docs(), expected);
+    roll_back(store, false).unwrap();
+    assert_eq!(db.docs(), before);
+}
+
+#[test]
 fn a_database_in_another_encoding_gives_steps_utf8_and_shows_no_false_conflict() {
     let db = Database::in_encoding("LATIN1", "", PLAIN);
     db.sql(r#"INSERT INTO t VALUES (1, '{"é":1,"zz":2,"a":3}')"#);

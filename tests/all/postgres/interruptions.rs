@@ -230,7 +230,7 @@ fn a_killed_backend_changes_nothing_and_is_in_the_history() {
 
 #[test]
 fn a_second_connection_reads_ahead_and_the_run_outlives_it() {
-    const ROWS: u64 = 24_000;
+    const ROWS: u64 = 56_000;
     let db = Arc::new(Database::numbered("", ROWS as usize));
     let (killer, stage) = (Arc::clone(&db), Arc::new(AtomicIsize::new(0)));
     let reached = Arc::clone(&stage);

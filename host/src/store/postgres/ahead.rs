@@ -4,15 +4,20 @@
 //! see, all lie behind the reading. If anything goes wrong with the second, the first goes on alone.
 
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::fault::Outcome;
-use super::scan::Scan;
+use super::scan::{PAGE_BATCHES, Scan};
 use super::session::Session;
 use super::table::{Form, Table};
 use crate::batch::{Batch, FULL_RECORDS};
 use crate::store::{Access, Opening};
+
+/// A page that had to wait shows that writing is the slower part. The next write then gets this long
+/// to reach the server before the next query, with which it may have to share a core.
+const HEAD_START: Duration = Duration::from_millis(3);
 
 struct Ahead {
     /// Takes the scan once the connection is ready. Nobody waits for that: a pooler may have none.
@@ -45,12 +50,15 @@ impl Ahead {
                 Table::describe(&session, &table.name, None, None).ok()?;
                 let mut scan = started.recv().ok()?;
                 loop {
-                    let mut batch = Batch::new(FULL_RECORDS, record_limit);
+                    let mut batch = Batch::new(PAGE_BATCHES * FULL_RECORDS, record_limit);
                     scan.read(&session, &table, &mut batch).ok()?;
                     if batch.is_end() {
                         return Some(());
                     }
-                    sender.send((batch, scan.clone())).ok()?;
+                    if let Err(waiting) = sender.try_send((batch, scan.clone())) {
+                        sender.send(waiting.into_inner()).ok()?;
+                        thread::sleep(HEAD_START);
+                    }
                 }
             };
             let ended = read();

@@ -3,6 +3,7 @@
 mod ahead;
 mod applied;
 mod column;
+mod difference;
 // `init` comes with SQLite.
 #[cfg(feature = "sqlite")]
 pub mod discover;
@@ -38,6 +39,7 @@ use self::fault::Unable;
 use self::guards::Guards;
 use self::ledger::Ledger;
 use self::session::Session;
+use self::settings::Author;
 use self::steps::SqlRun;
 use self::table::{Form, Name, Table};
 use self::url::Server;
@@ -392,12 +394,15 @@ impl Store for PostgresStore<'_> {
             table::family("$1::oid"),
             table.name.sql()
         );
+        let [settings, _] = session.settings_for(Author::User)?;
+        (session.run(&format!("SAVEPOINT upcaster_count; {settings}"))).unable_to("count")?;
         let extent = session.rows(&sql, &[&table.oid], |row| {
             Ok(Extent {
                 records: row.try_get::<_, i64>(0)? as u64,
                 bytes: row.try_get::<_, i64>(1)? as u64,
             })
         })?;
+        (session.run("ROLLBACK TO upcaster_count; RELEASE upcaster_count")).unable_to("count")?;
         Ok(extent.into_iter().next())
     }
 

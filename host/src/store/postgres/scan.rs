@@ -16,6 +16,11 @@ use super::table::{Form, Table};
 use crate::batch::{Batch, FULL_BYTES, Record};
 use crate::text::list;
 
+/// How many ordinary batches a page may hold. The server has nothing to do between the
+/// statements that write pages, so those should be few.
+pub const PAGE_BATCHES: usize = 4;
+const PAGE_BYTES: usize = PAGE_BATCHES * FULL_BYTES;
+
 /// Rows beyond this much are left for the next page.
 const MOST_BYTES: usize = 16 * FULL_BYTES;
 
@@ -70,7 +75,7 @@ impl Scan {
             Ok(())
         })?;
         if taken > 0 {
-            self.page = (taken * FULL_BYTES / batch.size().max(1)).min(4 * taken);
+            self.page = (taken * PAGE_BYTES / batch.size().max(1)).min(4 * taken);
             self.last = Some(reader.address);
         }
         Ok(())

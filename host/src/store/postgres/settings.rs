@@ -19,12 +19,12 @@ pub enum Author {
     Upcaster,
     /// upcaster's, setting off the application's triggers.
     Triggers,
-    /// A SQL step or `verify_sql`.
+    /// A SQL step or `verify_sql`, or a query that is best planned as theirs are.
     User,
 }
 
 /// Each name, upcaster's value unless it has none, and who gets the connection's own instead.
-const SETTINGS: [(&str, Option<&str>, &[Author]); 17] = {
+const SETTINGS: [(&str, Option<&str>, &[Author]); 18] = {
     use Author::{Triggers, User};
     [
         // An error, in place of fewer rows.
@@ -47,6 +47,12 @@ const SETTINGS: [(&str, Option<&str>, &[Author]); 17] = {
         ("enable_indexscan", Some("on"), &[User]),
         ("max_parallel_workers_per_gather", Some("0"), &[User]),
         ("jit", Some("off"), &[User]),
+        // A plan for the very values would hold copies of them, and they are whole batches.
+        (
+            "plan_cache_mode",
+            Some("force_generic_plan"),
+            &[Triggers, User],
+        ),
         ("search_path", None, &[]),
     ]
 };

@@ -9,6 +9,7 @@ use super::settings::Author;
 use super::table::{Form, Table};
 use super::{PostgresStore, guards, script};
 use crate::error::{Error, ErrorKind, Result};
+use crate::history::next_number;
 use crate::store::sql::row::LeftOut;
 use crate::store::sql::steps::{self, Standing, not_begun};
 use crate::store::sql::triggers::{Choices, Event, Triggers};
@@ -197,7 +198,7 @@ impl Relation for PostgresStore<'_> {
     }
 
     fn begin_sql(&mut self, undoable: bool) -> Result<()> {
-        let number = (self.ledger()?.history()?.last()).map_or(1, |last| last.number + 1);
+        let number = next_number(&self.ledger()?.history()?);
         let (session, open) = self.parts()?;
         open.sql = Some(SqlRun {
             number,

@@ -5,6 +5,7 @@
 use postgres::types::Type;
 
 use super::column::{Kind, Notation};
+use super::difference;
 use super::edit::{self, Cell};
 use super::fault::{Fault, Outcome, Unable, describe};
 use super::guards::{self, Guards, Watch};
@@ -17,7 +18,7 @@ use crate::error::Result;
 use crate::history::damaged;
 use crate::limits::LARGEST_RECORD;
 use crate::store::Receipt;
-use crate::store::sql::row::LeftOut;
+use crate::store::sql::row::{LeftOut, unframe};
 use crate::store::sql::{SWALLOWED, quote};
 use crate::text::list;
 
@@ -206,10 +207,19 @@ impl Writer<'_, '_> {
 
     fn update(&self, writes: &[&Write]) -> Result<(), Problem> {
         let (table, notation) = (self.table, self.form.notation());
+        let differences = self.differences(writes);
         let mut arrays = scan::keys(table, writes.iter().map(|write| write.record));
         let (mut settings, mut checked) = (Vec::new(), Vec::new());
         for place in self.places(writes) {
             let column = &table.columns[place];
+            if let Some(objects) =
+                (differences.as_ref()).filter(|_| self.form == Form::Column(place))
+            {
+                arrays.push(objects.iter().map(|object| Some(&**object)).collect());
+                let (name, n) = (quote(&column.name), arrays.len());
+                settings.push(format!("{name} = t.{name} || u.c{n}::jsonb"));
+                continue;
+            }
             let cells = writes.iter().map(|write| cell_at(write, place));
             arrays.push(cells.clone().map(|cell| cell?.text.as_deref()).collect());
             let (name, n) = (quote(&column.name), arrays.len());
@@ -255,6 +265,25 @@ impl Writer<'_, '_> {
         })?;
         verdict.map_err(Problem::Rejected)?;
         expect(count, writes.len())
+    }
+
+    /// Nothing, unless every one of these records can be written as a difference. That needs each
+    /// row to be as it was read: locks keep other writers out, but a trigger might write it.
+    fn differences(&self, writes: &[&Write]) -> Option<Vec<String>> {
+        let Form::Column(place) = self.form else {
+            return None;
+        };
+        if self.table.columns[place].declared != "jsonb" || self.triggers_fire {
+            return None;
+        }
+        let difference = |write: &&Write| {
+            let old = match self.table.versions {
+                Some(_) => unframe(write.record.body)?.1,
+                None => write.record.body,
+            };
+            difference::between(old, cell_at(write, place)?.text.as_deref()?)
+        };
+        writes.iter().map(difference).collect()
     }
 
     /// Returns the cause if the database will not have the row.
