@@ -137,6 +137,9 @@ pub(crate) struct Batches {
     pub commits: u64,
     /// How much of the file of originals those commits cover.
     pub originals_bytes: u64,
+    /// Where in that file the entries of later passes begin, which may repeat a key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_pass_bytes: Option<u64>,
 }
 
 /// What an [`Attempt`] set out to do.

@@ -6,7 +6,6 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::thread::{self, JoinHandle};
 
 use cap_std::fs::Dir;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -27,6 +26,7 @@ const ENTRY_HEADER: usize = 18;
 const MOST_EXPANSION: u64 = 255;
 /// How much goes to a vault at one time.
 const PIECE: u64 = 1 << 20;
+const KEEP: &str = "keep the originals";
 
 pub fn digest(record: &[u8]) -> u64 {
     xxh3_64(record)
@@ -172,82 +172,87 @@ impl Block {
     }
 }
 
-/// Removes its file unless it is finished.
-pub struct Writer {
-    /// Its folder and name, if it has any.
-    place: Option<(Dir, String)>,
-    /// If it is bound for a vault, its name there and how much has gone. `file` has the rest.
-    deposited: Option<(String, u64)>,
-    file: File,
-    size: u64,
-    syncing: Option<JoinHandle<io::Result<()>>>,
+/// Where a [`Writer`]'s file belongs.
+enum Place {
+    Folder(InFolder),
+    /// Its name there, and how much has gone. The file has the rest.
+    Vault(String, u64),
+    Nowhere,
+}
+
+/// Removes its file unless it is wanted.
+struct InFolder {
+    folder: Dir,
+    name: String,
     /// Whether a commit may refer to it.
     is_wanted: bool,
+    syncer: os::Syncer,
+}
+
+impl Drop for InFolder {
+    fn drop(&mut self) {
+        if !self.is_wanted {
+            let _ = self.folder.remove_file(&self.name);
+        }
+    }
+}
+
+pub struct Writer {
+    place: Place,
+    file: File,
+    size: u64,
 }
 
 impl Writer {
     pub fn create(folder: Dir, name: String) -> Result<Self> {
-        let file = os::create_private_file(&folder, &name).cannot("keep the originals")?;
-        Self::begin(Some((folder, name)), file)
+        let file = os::create_private_file(&folder, &name).cannot(KEEP)?;
+        let place = InFolder {
+            folder,
+            name,
+            is_wanted: false,
+            syncer: os::Syncer::default(),
+        };
+        Self::begin(Place::Folder(place), file)
     }
 
     /// A temporary file that nothing but [`Writer::read_back`] can reach.
     pub fn nameless() -> Result<Self> {
-        Self::begin(
-            None,
-            tempfile::tempfile().cannot("create a temporary file")?,
-        )
+        let file = tempfile::tempfile().cannot("create a temporary file")?;
+        Self::begin(Place::Nowhere, file)
     }
 
     pub fn for_vault(name: String) -> Result<Self> {
-        let mut writer = Self::nameless()?;
-        writer.deposited = Some((name, 0));
-        Ok(writer)
+        Ok(Self {
+            place: Place::Vault(name, 0),
+            ..Self::nameless()?
+        })
     }
 
-    fn begin(place: Option<(Dir, String)>, file: File) -> Result<Self> {
+    fn begin(place: Place, file: File) -> Result<Self> {
         let mut writer = Self {
             place,
-            deposited: None,
             file,
             size: 0,
-            syncing: None,
-            is_wanted: false,
         };
         writer.append(&Block([&MAGIC[..], &FORMAT.to_le_bytes()].concat()))?;
         Ok(writer)
     }
 
     pub fn append(&mut self, block: &Block) -> Result<()> {
-        self.file.write_all(&block.0).cannot("keep the originals")?;
-        if self.place.is_some() && os::is_time_to_write(self.size, block.0.len()) {
-            self.sync_meanwhile().cannot("keep the originals")?;
+        self.file.write_all(&block.0).cannot(KEEP)?;
+        if let Place::Folder(place) = &mut self.place
+            && os::is_time_to_write(self.size, block.0.len())
+        {
+            place.syncer.start(&self.file).cannot(KEEP)?;
         }
         self.size += block.0.len() as u64;
         Ok(())
     }
 
-    /// A sync empties the disk's own cache, of the store's new data too, so the commit's syncs
-    /// then have little left to wait for.
-    fn sync_meanwhile(&mut self) -> io::Result<()> {
-        if self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
-            self.join_sync()?;
-            let (file, thread) = (self.file.try_clone()?, thread::Builder::new());
-            self.syncing = Some(thread.spawn(move || file.sync_data())?);
-        }
-        Ok(())
-    }
-
-    /// The system reports a failed write to only one sync, so none's result may be passed over.
-    fn join_sync(&mut self) -> io::Result<()> {
-        let result = self.syncing.take().map_or(Ok(Ok(())), JoinHandle::join);
-        result.unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))
-    }
-
     /// Keeps what waits for a vault small. It cannot be read back afterwards.
     pub fn spill(&mut self, store: &mut dyn Store) -> Result<()> {
-        match self.deposited {
-            Some((_, gone)) if self.size - gone >= PIECE => self.sync(store),
+        match self.place {
+            Place::Vault(_, gone) if self.size - gone >= PIECE => self.sync(store),
             _ => Ok(()),
         }
     }
@@ -255,8 +260,8 @@ impl Writer {
     /// Reads what has been appended. A nameless file can only be finished afterwards.
     pub fn read_back(&self) -> Result<Reader> {
         let file = match &self.place {
-            Some((folder, name)) => folder.open(name).map(|file| file.into_std()),
-            None => self.file.try_clone(),
+            Place::Folder(place) => place.folder.open(&place.name).map(|file| file.into_std()),
+            _ => self.file.try_clone(),
         };
         Ok(Reader::new(file.cannot("read the originals")?)?.ending_at(Some(self.size)))
     }
@@ -264,9 +269,7 @@ impl Writer {
     /// Ends the file with a block that gives its own position, so that no block can go missing
     /// unseen, and makes it durable.
     pub fn finish(&mut self, store: &mut dyn Store) -> Result<()> {
-        if self.place.is_none() {
-            (self.file.seek(SeekFrom::End(0))).cannot("keep the originals")?;
-        }
+        self.file.seek(SeekFrom::End(0)).cannot(KEEP)?;
         self.append(&Block::frame(0, &self.size.to_le_bytes()))?;
         self.sync(store)
     }
@@ -274,34 +277,32 @@ impl Writer {
     /// For a run that commits as it goes. Returns the size, which stands in for the last block.
     pub fn sync_so_far(&mut self, store: &mut dyn Store) -> Result<u64> {
         self.sync(store)?;
-        self.is_wanted = true;
+        self.persist();
         Ok(self.size)
     }
 
     fn sync(&mut self, store: &mut dyn Store) -> Result<()> {
-        if let Some(((name, gone), vault)) = self.deposited.as_mut().zip(store.vault()) {
-            deposit(vault, name, &self.file)?;
-            *gone = self.size;
-            return (self.file.set_len(0).and_then(|()| self.file.rewind()))
-                .cannot("keep the originals");
-        }
-        (self.join_sync().and_then(|()| self.file.sync_all())).cannot("keep the originals")?;
-        match self.place.as_ref().filter(|_| !self.is_wanted) {
-            None => Ok(()),
-            Some((folder, _)) => os::sync_folder(folder, "").cannot("keep the originals"),
+        match (&mut self.place, store.vault()) {
+            (Place::Vault(name, gone), Some(vault)) => {
+                deposit(vault, name, &self.file)?;
+                *gone = self.size;
+                (self.file.set_len(0).and_then(|()| self.file.rewind())).cannot(KEEP)
+            }
+            (Place::Folder(place), _) => {
+                (place.syncer.wait().and_then(|()| self.file.sync_all())).cannot(KEEP)?;
+                match place.is_wanted {
+                    true => Ok(()),
+                    false => os::sync_folder(&place.folder, "").cannot(KEEP),
+                }
+            }
+            _ => Ok(()),
         }
     }
 
     /// Called when a commit may come to refer to the file.
-    pub fn persist(mut self) {
-        self.is_wanted = true;
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        if let Some((folder, name)) = self.place.as_ref().filter(|_| !self.is_wanted) {
-            let _ = folder.remove_file(name);
+    pub fn persist(&mut self) {
+        if let Place::Folder(place) = &mut self.place {
+            place.is_wanted = true;
         }
     }
 }
@@ -322,7 +323,11 @@ pub fn deposit(vault: &mut dyn Vault, name: &str, mut file: &File) -> Result<()>
 pub struct Position(u64, usize);
 
 impl Position {
-    pub const FIRST: Self = Self(FILE_HEADER, 0);
+    pub const FIRST: Self = Self::of_block(FILE_HEADER);
+
+    pub const fn of_block(offset: u64) -> Self {
+        Self(offset, 0)
+    }
 }
 
 pub struct Reader<F = File> {

@@ -26,7 +26,6 @@ use crate::os;
 use crate::pipeline::{Deliver, Ends};
 use crate::plan::StorePlan;
 use crate::progress::Progress;
-use crate::report::Counts;
 use crate::store::{Access, Receipt, RecordKind};
 
 /// Results are committed once there are this many, of this size, or they have waited this long.
@@ -37,8 +36,11 @@ const COMMIT_WAIT: Duration = Duration::from_millis(100);
 /// How often a record is tried whose file is written just as it is to be replaced.
 const MOST_TRIES: usize = 8;
 
-/// An old program that never stops writing must not keep the run from ending.
-const MOST_PASSES: usize = 4;
+/// An old program that never stops writing must not keep the run from ending, so this pass
+/// leaves behind whatever it still finds.
+const LAST_PASS: usize = 5;
+const OUTPACED: &str = "a program keeps writing records in an old version; \
+    run again once it has stopped";
 
 const LOCK: &str = "each.lock";
 
@@ -104,10 +106,11 @@ impl Run<'_> {
             waiting: Vec::new(),
             since: Instant::now(),
             next_lock: Instant::now(),
-            earlier: None,
+            pass: 1,
+            first_pass_bytes: None,
         };
         let registry = &self.migrator.registry;
-        for pass in 1.. {
+        loop {
             let written = each.tally.counts().written();
             self.migrator.pipeline().run(&mut each, || {
                 let mut engine = Engine::new(registry);
@@ -120,15 +123,11 @@ impl Run<'_> {
             let _ = each.flush()?;
             // After a failure there must be another run anyway.
             let counts = each.tally.counts();
-            let is_last = counts.written() == written || counts.failed > 0 || pass == MOST_PASSES;
+            let is_last = counts.written() == written || counts.failed > 0;
             if is_last || each.turn.store().relation().is_none() {
                 break;
             }
-            // A store rewinds only within a transaction.
-            each.lock()?;
-            each.turn.store().rewind()?;
-            each.turn.store().commit()?;
-            each.earlier = Some(counts);
+            each.begin_next_pass()?;
         }
         each.record_final_counts()?;
         let report = each.tally.finish(registry)?;
@@ -172,8 +171,9 @@ struct Each<'a, 't, 's> {
     waiting: Vec<Changes>,
     since: Instant,
     next_lock: Instant,
-    /// The counts of the passes that are over. What needs nothing is counted only in the first.
-    earlier: Option<Counts>,
+    pass: usize,
+    /// See [`Batches::first_pass_bytes`].
+    first_pass_bytes: Option<u64>,
 }
 
 impl Ends<Changes> for Each<'_, '_, '_> {
@@ -181,9 +181,12 @@ impl Ends<Changes> for Each<'_, '_, '_> {
         self.turn.store().read(batch)
     }
 
-    fn accept(&mut self, changes: Changes) -> Result<ControlFlow<()>> {
-        if self.earlier.is_some()
-            && (changes.outcomes.states.iter()).all(|state| *state == State::Unchanged)
+    fn accept(&mut self, mut changes: Changes) -> Result<ControlFlow<()>> {
+        if self.pass == LAST_PASS {
+            let old = due(&changes).map(|(place, _)| (place, OUTPACED.into()));
+            changes.reject(old.collect());
+        }
+        if self.pass > 1 && (changes.outcomes.states.iter()).all(|state| *state == State::Unchanged)
         {
             return Ok(ControlFlow::Continue(()));
         }
@@ -209,6 +212,19 @@ fn due(changes: &Changes) -> impl Iterator<Item = (usize, Record<'_>)> {
 }
 
 impl Each<'_, '_, '_> {
+    fn begin_next_pass(&mut self) -> Result<()> {
+        if self.pass == 1 {
+            let batches = (self.turn.attempt.as_ref()).and_then(|attempt| attempt.batches);
+            self.first_pass_bytes = batches.map(|batches| batches.originals_bytes);
+            self.tally.end_first_pass();
+        }
+        self.pass += 1;
+        // A store rewinds only within a transaction.
+        self.lock()?;
+        self.turn.store().rewind()?;
+        self.turn.store().commit()
+    }
+
     fn flush(&mut self) -> Result<ControlFlow<()>> {
         let mut pieces = std::mem::take(&mut self.waiting);
         for tries in 1.. {
@@ -231,11 +247,6 @@ impl Each<'_, '_, '_> {
             }
             std::thread::sleep(Duration::from_millis(1 << tries));
             pieces = again;
-        }
-        if let Some(earlier) = self.earlier {
-            let again = (self.tally.counts().unchanged).saturating_sub(earlier.unchanged);
-            self.tally.expect_again(again as usize);
-            self.tally.counts_mut().skipped = earlier.skipped;
         }
         self.migrator.observer().tell(Progress::Records {
             store: &self.plan.store,
@@ -355,6 +366,7 @@ impl Each<'_, '_, '_> {
             commits: attempt.batches.map_or(0, |batches| batches.commits) + 1,
             originals_bytes: (self.originals.as_mut())
                 .map_or(Ok(0), |file| file.sync_so_far(self.turn.job.store))?,
+            first_pass_bytes: self.first_pass_bytes,
         });
         if (self.turn.attempt.as_ref()).is_some_and(|before| before.counts.written() == 0) {
             retention::tidy_vault(self.turn.job, &self.turn.history, &attempt)?;

@@ -2,7 +2,7 @@
 //!
 //! While nothing has been added or removed, the two are in step and no index is needed.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -22,6 +22,8 @@ pub struct Matcher {
     /// For each line that matched nothing, the entries of the lines before and after it.
     strays: Vec<(Option<Position>, Option<Position>)>,
     skipped: HashSet<u128>,
+    /// The last entry of each record that a later pass wrote.
+    latest: HashMap<u128, Position>,
     pub dropped: Vec<Position>,
 }
 
@@ -42,8 +44,20 @@ impl Matcher {
             last_match: None,
             strays: Vec::new(),
             skipped: HashSet::new(),
+            latest: HashMap::new(),
             dropped: Vec::new(),
         }
+    }
+
+    /// Takes where later passes began. A record that one of them migrated again had been written
+    /// by the application in between, and that write is the one to bring back.
+    pub fn note_later_passes(&mut self, mut position: Position) -> Result<()> {
+        while let Some((original, next)) = self.reader.get(position)? {
+            let identity = identity(self.kind, original.key, original.digest);
+            self.latest.insert(identity, position);
+            position = next;
+        }
+        Ok(())
     }
 
     /// Each entry is found at most once.
@@ -117,6 +131,7 @@ impl Matcher {
             let position = std::mem::replace(&mut self.next, next);
             let identity = identity(self.kind, original.key, original.digest);
             match original.fate {
+                Fate::Changed if self.latest.get(&identity) > Some(&position) => {}
                 Fate::Unchanged | Fate::Changed => return Ok(Some((identity, position))),
                 Fate::Dropped => self.dropped.push(position),
                 Fate::Skipped => drop(self.skipped.insert(identity)),

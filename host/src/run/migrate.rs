@@ -379,7 +379,7 @@ impl Run<'_> {
                 (turn.originals.iter_mut()).try_for_each(|file| file.finish(turn.job.store))
             })?;
         }
-        (turns.iter_mut().flat_map(|turn| turn.originals.drain(..))).for_each(Writer::persist);
+        (turns.iter_mut().flat_map(|turn| &mut turn.originals)).for_each(Writer::persist);
         Ok(())
     }
 }

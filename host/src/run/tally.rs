@@ -33,6 +33,8 @@ pub struct Tally {
     edits: Vec<StepId>,
     timeouts: u32,
     repeated: u64,
+    /// Present once later passes have begun, which meet again all that needs nothing.
+    first_pass: Option<Counts>,
     sampling: bool,
     start: Instant,
 }
@@ -61,6 +63,7 @@ impl Tally {
             edits: Vec::new(),
             timeouts: 0,
             repeated: 0,
+            first_pass: None,
             sampling,
             start: Instant::now(),
         }
@@ -68,8 +71,19 @@ impl Tally {
 
     pub fn counts(&self) -> Counts {
         let mut counts = self.report.counts;
-        counts.unchanged = counts.unchanged.saturating_sub(self.repeated);
+        (counts.unchanged, counts.skipped) = match self.first_pass {
+            Some(first) => (first.unchanged, first.skipped),
+            None => (
+                counts.unchanged.saturating_sub(self.repeated),
+                counts.skipped,
+            ),
+        };
         counts
+    }
+
+    /// From now on, only the records that are written or that fail add to the counts.
+    pub fn end_first_pass(&mut self) {
+        self.first_pass = Some(self.counts());
     }
 
     pub fn counts_mut(&mut self) -> &mut Counts {

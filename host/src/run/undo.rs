@@ -17,7 +17,7 @@ use crate::limits::LARGEST_RECORD;
 use crate::originals::{Fate, Position, Reader, digest};
 use crate::progress::Progress;
 use crate::report::{Conflicts, Counts, RolledBack};
-use crate::store::{Receipt, RecordKind, Store};
+use crate::store::{Opening, Receipt, RecordKind, Store};
 use crate::text::hex;
 
 pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Result<RolledBack> {
@@ -25,52 +25,50 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
     let folder = turn.store().private_folder();
     let originals = |store: &mut dyn Store| keeping::open(store, migration, suffix::ORIGINALS);
     let saves = format!("{stem}.{}", suffix::SAVED_RECORDS);
-    let by_snapshot = !migration.sql.is_empty();
-    let by_images = by_snapshot || images::has_rows(turn.store());
+    let (kind, method) = (
+        turn.store().record_kind(),
+        Method::of(turn.store(), migration),
+    );
     let keys_may_have_moved = turn.store().key_epoch()? != migration.key_epoch;
     if keys_may_have_moved
         && !force
-        && !by_snapshot
-        && has_twins(originals(turn.store())?, by_images)?
+        && method != Method::Snapshot
+        && has_twins(originals(turn.store())?, method)?
     {
         return Err(Error::refused(format!(
             "{RENUMBERED}, and the run made different rows alike, so their order cannot be \
              checked; if no row was deleted since, use `--force`"
         )));
     }
-    let kind = turn.store().record_kind();
-    if by_images {
+    if method.has_images() {
         images::relation(turn.store())?.show_images(true)?;
     }
+    let mut matcher = Matcher::new(originals(turn.store())?, kind);
+    if let Some(bytes) = (migration.batches).and_then(|batches| batches.first_pass_bytes) {
+        matcher.note_later_passes(Position::of_block(bytes))?;
+    }
     let mut undoing = Undoing {
-        by_images,
-        spared: by_snapshot.then(HashSet::new),
-        matcher: Matcher::new(originals(turn.store())?, kind),
+        method,
+        spared: HashSet::new(),
+        matcher,
         saves: Log::new(folder.clone().map(|folder| (folder, saves.clone()))),
         store: turn.job.store,
         migration,
         kind,
         force,
         keys_may_have_moved,
-        by_files: kind == RecordKind::Fixed
-            || (kind == RecordKind::File && migration.batches.is_some()),
         conflicts: Conflicts::default(),
         left: Conflicts::default(),
         retries: Vec::new(),
         counts: Counts::default(),
     };
-    let (store, total) = (&turn.job.name, migration.counts.records());
-    let mut done = 0;
-    while !undoing.by_files
-        && let Some(records) = undoing.restore_batch()?
-    {
-        turn.opening.cancellation.check()?;
-        done += records;
-        (turn.opening.observer).tell(Progress::Records { store, done, total });
+    if method != Method::Files {
+        undoing.restore_records(&turn.opening)?;
     }
     undoing.find_deleted()?;
+    let store = &turn.job.name;
     turn.opening.observer.tell(Progress::Finishing { store });
-    if by_snapshot {
+    if method == Method::Snapshot {
         undoing.undo_sql(&turn.opening.cancellation)?;
     }
     let saves_files = undoing.may_write() && undoing.restore_rest()?;
@@ -100,6 +98,46 @@ pub fn undo(turn: &mut Turn, id: &RunId, migration: &Attempt, force: bool) -> Re
 }
 
 const RENUMBERED: &str = "the table has no primary key, and VACUUM may have renumbered its rows";
+
+/// What tells of later writes, and what brings the records back.
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    /// Each record's digest, and its original or, for lines and files, the store's old files.
+    Records,
+    /// The same, with images of whole rows for records.
+    Images,
+    /// The run had SQL steps. Images are only checked, and the rows then come from its snapshot.
+    Snapshot,
+    /// The run kept no digests, so there are only the store's old files and their hashes.
+    Files,
+}
+
+impl Method {
+    fn of(store: &mut dyn Store, migration: &Attempt) -> Self {
+        match store.record_kind() {
+            _ if !migration.sql.is_empty() => Self::Snapshot,
+            _ if images::has_rows(store) => Self::Images,
+            RecordKind::Fixed => Self::Files,
+            RecordKind::File if migration.batches.is_some() => Self::Files,
+            _ => Self::Records,
+        }
+    }
+
+    fn has_images(self) -> bool {
+        matches!(self, Self::Images | Self::Snapshot)
+    }
+
+    fn digest(self, body: &[u8], tag: u8) -> u64 {
+        match self.has_images() {
+            true => images::digest_of(Record {
+                body,
+                tag,
+                ..Record::default()
+            }),
+            false => digest(body),
+        }
+    }
+}
 
 /// Sets up what is to be committed, and returns the stem of its files.
 fn begin(turn: &mut Turn, id: &RunId, migration: &Attempt) -> Result<String> {
@@ -138,11 +176,11 @@ fn begin(turn: &mut Turn, id: &RunId, migration: &Attempt) -> Result<String> {
 
 /// Whether the run gave two different records the same content. Otherwise, matching digests
 /// prove that each key still has its own record.
-fn has_twins(mut originals: Reader, by_images: bool) -> Result<bool> {
+fn has_twins(mut originals: Reader, method: Method) -> Result<bool> {
     let (mut position, mut seen) = (Position::FIRST, HashMap::new());
     while let Some((original, next)) = originals.get(position)? {
         let before = match original.fate {
-            Fate::Changed => Some(digest_of(original.body, original.tag, by_images)),
+            Fate::Changed => Some(method.digest(original.body, original.tag)),
             Fate::Unchanged => Some(original.digest),
             Fate::Dropped | Fate::Skipped => None,
         };
@@ -152,17 +190,6 @@ fn has_twins(mut originals: Reader, by_images: bool) -> Result<bool> {
         position = next;
     }
     Ok(false)
-}
-
-fn digest_of(body: &[u8], tag: u8, is_image: bool) -> u64 {
-    match is_image {
-        true => images::digest_of(Record {
-            body,
-            tag,
-            ..Record::default()
-        }),
-        false => digest(body),
-    }
 }
 
 /// A line of the save file. `member` holds the bytes as text, or with `_hex` as hex.
@@ -183,13 +210,9 @@ struct Undoing<'a> {
     kind: RecordKind,
     force: bool,
     keys_may_have_moved: bool,
-    /// Whether the run kept no digests of records, so that only its files' hashes tell of later writes.
-    by_files: bool,
-    /// Whether the originals are images of rows.
-    by_images: bool,
-    /// Present if the run had SQL steps, so that its rows are only checked at first, and then
-    /// restored from its snapshot: the keys of those that are to stay as they are.
-    spared: Option<HashSet<String>>,
+    method: Method,
+    /// Under [`Method::Snapshot`], the keys of the rows that are to stay as they are.
+    spared: HashSet<String>,
     matcher: Matcher,
     conflicts: Conflicts,
     left: Conflicts,
@@ -204,32 +227,42 @@ impl Undoing<'_> {
         self.force || self.conflicts.count == 0
     }
 
-    /// Returns how many records were read, or nothing at the end.
-    fn restore_batch(&mut self) -> Result<Option<u64>> {
-        let mut batch = Batch::new(FULL_RECORDS, LARGEST_RECORD);
-        self.store.read(&mut batch)?;
-        if batch.is_end() {
-            return Ok(None);
-        }
-        images::check(&batch)?;
-        let mut outcomes = Outcomes::default();
-        outcomes.reset(&batch, 0);
-        for place in 0..batch.len() {
-            self.decide(batch.record(place), place, &mut outcomes)?;
-        }
-        let records = batch.len() as u64;
-        if self.may_write() && self.kind != RecordKind::Line && self.spared.is_none() {
-            let batch = Arc::new(batch);
-            let changes = Changes { batch, outcomes };
-            for (place, _) in self.write(&changes)? {
-                self.retries.push(changes.only(place));
+    fn restore_records(&mut self, opening: &Opening) -> Result<()> {
+        let (store, total) = (&opening.store, self.migration.counts.records());
+        let writes_records = self.kind != RecordKind::Line && self.method != Method::Snapshot;
+        let new_batch = || Batch::new(FULL_RECORDS, LARGEST_RECORD);
+        let (mut batch, mut outcomes, mut done) = (new_batch(), Outcomes::default(), 0);
+        loop {
+            batch.clear();
+            self.store.read(&mut batch)?;
+            if batch.is_end() {
+                return Ok(());
             }
+            images::check(&batch)?;
+            outcomes.reset(&batch, 0);
+            for place in 0..batch.len() {
+                self.decide(batch.record(place), place, &mut outcomes)?;
+            }
+            done += batch.len() as u64;
+            if writes_records && self.may_write() {
+                let changes = Changes {
+                    batch: Arc::new(batch),
+                    outcomes,
+                };
+                for (place, _) in self.write(&changes)? {
+                    self.retries.push(changes.only(place));
+                }
+                // Memory that is freed goes back to the system, which is slow to provide it again.
+                batch = Arc::into_inner(changes.batch).unwrap_or_else(new_batch);
+                outcomes = changes.outcomes;
+            }
+            opening.cancellation.check()?;
+            (opening.observer).tell(Progress::Records { store, done, total });
         }
-        Ok(Some(records))
     }
 
     fn decide(&mut self, record: Record, place: usize, outcomes: &mut Outcomes) -> Result<()> {
-        let now = digest_of(record.body, record.tag, self.by_images);
+        let now = self.method.digest(record.body, record.tag);
         let (conflict, undone) = match self.matcher.find(record.key, now)? {
             Match::At(position) => {
                 let original = self.matcher.get(position)?;
@@ -258,14 +291,15 @@ impl Undoing<'_> {
         };
         self.note(record.key, conflict, undone)?;
         // `undo_sql` may change a row that is otherwise left alone.
-        if (undone || self.spared.is_some()) && self.force && self.kind == RecordKind::Value {
+        let may_change = undone || self.method == Method::Snapshot;
+        if may_change && self.force && self.kind == RecordKind::Value {
             self.save(record.key, conflict, "record", record.body)?;
         }
         Ok(())
     }
 
     fn save(&mut self, key: &str, was: &str, member: &str, body: &[u8]) -> Result<()> {
-        if !self.by_images {
+        if !self.method.has_images() {
             return self.saves.add(&save_line(key, was, member, body));
         }
         let remains = images::relation(self.store)?.remains(body);
@@ -282,8 +316,8 @@ impl Undoing<'_> {
         self.conflicts.add(key, conflict);
         if !undone {
             self.left.add(key, conflict);
-            if let Some(spared) = self.spared.as_mut().filter(|_| self.force) {
-                spared.insert(key.to_owned());
+            if self.force && self.method == Method::Snapshot {
+                self.spared.insert(key.to_owned());
             }
         }
         Ok(())
@@ -314,7 +348,7 @@ impl Undoing<'_> {
                 RecordKind::Value => false,
             };
             self.note(&key, "deleted", undone)?;
-            if self.force && changed && !undone && self.spared.is_none() {
+            if self.force && changed && !undone && self.method != Method::Snapshot {
                 self.save(&key, "deleted", "original", &body)?;
             }
         }
@@ -333,13 +367,13 @@ impl Undoing<'_> {
         if !self.may_write() {
             return Ok(());
         }
-        let (spared, saves) = (self.spared.take().unwrap_or_default(), &mut self.saves);
+        let (spared, saves) = (&self.spared, &mut self.saves);
         let mut save = |key: &str, remains: &str| {
             saves.add(&json!({ "key": key, "was": "left as it is", "original": row(remains) }))
         };
         images::relation(self.store)?.undo_sql(migration.number, &mut |store| {
             let rows = keeping::open(store, migration, suffix::SNAPSHOT)?;
-            snapshot::restore(store, rows, &spared, cancellation, &mut save)
+            snapshot::restore(store, rows, spared, cancellation, &mut save)
         })
     }
 
@@ -365,9 +399,9 @@ impl Undoing<'_> {
                 }
             }
         }
-        self.counts.changed += match self.by_files {
-            true => self.migration.counts.written(),
-            false => self.migration.counts.dropped,
+        self.counts.changed += match self.method {
+            Method::Files => self.migration.counts.written(),
+            _ => self.migration.counts.dropped,
         };
         if self.kind == RecordKind::Value {
             return Ok(false);

@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use upcaster::{Job, Mode, PostgresStore, Progress, Report, Result, TriggerChoice, Versioning};
+use upcaster::{
+    ErrorKind, Job, Mode, PostgresStore, Progress, Report, Result, TriggerChoice, Versioning,
+};
 
 use super::{DOC, Database, PLAIN, PROBE, assert_has, probe, roll_back, trigger};
 
@@ -105,6 +107,47 @@ fn old_rows_that_are_written_behind_the_run_end_current_too() {
     assert_eq!(db.docs()[0], r#"{"b": 7, "v": 3}"#);
     roll_back(&mut db.store(), false).unwrap();
     assert_eq!(db.docs()[0], r#"{"a": 7, "v": 1}"#);
+}
+
+/// Has an old program write row 1 anew, up to this many times, whenever it finds it migrated.
+fn beside_an_old_program(db: &Database, writes: i32) -> Result<Report> {
+    let application = std::sync::Mutex::new(db.connect());
+    let migrator = probe().on_progress(move |progress: Progress| {
+        if let Progress::Records { .. } = progress {
+            let old = format!(
+                "UPDATE t SET doc = jsonb_build_object('v', 1, 'a', (doc -> 'b')::int + 1)
+                 WHERE id = 1 AND (doc -> 'b')::int < {writes}"
+            );
+            application.lock().unwrap().batch_execute(&old).unwrap();
+        }
+    });
+    each(&migrator.build().unwrap(), db.store())
+}
+
+#[test]
+fn a_row_that_was_migrated_again_rolls_back_to_the_last_write() {
+    let db = table(2);
+    beside_an_old_program(&db, 2).unwrap();
+    assert_eq!(db.docs()[0], r#"{"b": 2, "v": 3}"#);
+    roll_back(&mut db.store(), false).unwrap();
+    assert_eq!(
+        db.docs(),
+        [r#"{"a": 2, "v": 1}"#, r#"{"a": 0, "v": 1, "count": 0}"#]
+    );
+}
+
+#[test]
+fn an_old_program_that_never_stops_is_reported() {
+    let db = table(2);
+    let error = beside_an_old_program(&db, i32::MAX).unwrap_err();
+    assert!(matches!(error.kind(), ErrorKind::LeftBehind(_)));
+    assert_has(
+        error,
+        "1: a program keeps writing records in an old version",
+    );
+    assert_eq!(db.rows("SELECT doc -> 'v' FROM t ORDER BY id"), ["1", "3"]);
+    each(&PROBE, db.store()).unwrap();
+    assert_eq!(db.rows("SELECT DISTINCT doc -> 'v' FROM t"), ["3"]);
 }
 
 #[test]
