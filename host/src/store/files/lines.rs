@@ -176,9 +176,10 @@ pub fn render(changes: &Changes, until: usize, out: &mut Vec<u8>) {
             State::Replaced { start, end, .. } => (&changes.outcomes.bodies[start..end], old.end),
             State::Dropped => (&[][..], line_end(index)),
         };
-        match bytes[copied..old.start] {
-            [line_break] => out.push(line_break),
-            ref between => out.extend_from_slice(between),
+        match &bytes[copied..old.start] {
+            // Nothing else is so short, and reading it would wait for another core's cache.
+            [_] => out.push(b'\n'),
+            between => out.extend_from_slice(between),
         }
         out.extend_from_slice(new);
         copied = resume;

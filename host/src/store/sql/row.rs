@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::Role;
-use crate::edit::json::{Kind, Value};
+use crate::edit::json::{Document, Kind, Value};
 use crate::error::{Error, Result};
 use crate::text::{shorten, suggest};
 
@@ -40,10 +40,14 @@ pub fn edits<'t, T: Members>(
     new: &[u8],
 ) -> Result<Edits<'t, T::Held>, String> {
     let no_row = |error| format!("the result is no row: {error}");
-    let (old, new) = (Value::parse(old), Value::parse(new).map_err(no_row)?);
+    let (old, new) = (Document::parse(old), Document::parse(new).map_err(no_row)?);
     let mut results = vec![None; table.width()];
+    // Most results keep the order of the members, which spares a search for each.
+    let mut expected = table.roles();
     for (name, value) in new.members().map_err(no_row)? {
-        let Some(place) = table.member(&name) else {
+        let in_order = expected.next().filter(|(_, own, _)| *own == name);
+        let Some(place) = (in_order.map(|(place, ..)| place)).or_else(|| table.member(&name))
+        else {
             return Err(format!(
                 "the result has the member `{}`, and the table has no such column; {}",
                 shorten(name.to_string(), 80),

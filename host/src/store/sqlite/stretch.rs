@@ -58,6 +58,13 @@ impl Stretch {
         matches!(&table.address[..], [part] if !part.descending)
     }
 
+    pub fn with_room(rows: usize, bytes: usize) -> Self {
+        Self {
+            bodies: Vec::with_capacity(bytes),
+            rows: Vec::with_capacity(rows),
+        }
+    }
+
     pub fn push(&mut self, address: i64, class: u8, body: &[u8], version: Option<Held>) {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);

@@ -89,7 +89,9 @@ impl<'a> Writer<'a> {
         if !is_plain || !Stretch::suits(self.table) {
             return self.write_singly(changes.iter().enumerate(), receipt);
         }
-        let (mut stretch, mut waiting) = (Stretch::default(), Vec::new());
+        let rows = changes.outcomes.states.len();
+        let mut stretch = Stretch::with_room(rows, changes.outcomes.bodies.len());
+        let mut waiting = Vec::with_capacity(rows);
         for (place, (record, change)) in changes.iter().enumerate() {
             let is_added = self.add_to(&mut stretch, record, change).is_some();
             if is_added {
