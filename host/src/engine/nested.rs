@@ -14,7 +14,7 @@ use crate::batch::{Batch, FULL_RECORDS, Outcomes, Record, State};
 use crate::error::Result;
 use crate::limits::Bytes;
 use crate::locate::{Site, Versioning};
-use crate::report::FailureKind;
+use crate::report::{Failure, FailureKind};
 use crate::resolve::{Direction, Hop};
 use crate::sandbox::Fault;
 
@@ -240,82 +240,84 @@ impl Round<'_> {
         members: &[usize],
         sites: &mut Outcomes,
     ) {
-        for (at, loss) in std::mem::take(&mut sites.losses) {
-            work.outcomes
-                .losses
-                .push((self.values.0[members[at]].place, loss));
-        }
-        let skips = sites
-            .skips
-            .iter()
-            .map(|(at, step)| (self.values.0[members[*at]].place, *step));
-        work.outcomes.skips.extend(skips);
-        let printed = sites
-            .printed
-            .drain(..)
-            .map(|(at, text)| (self.values.0[members[at]].place, text));
-        work.outcomes.printed.extend(printed);
+        let record_of = |at: usize| self.values.0[members[at]].place;
+        move_to_records(&mut sites.losses, &mut work.outcomes.losses, record_of);
+        move_to_records(&mut sites.skips, &mut work.outcomes.skips, record_of);
+        move_to_records(&mut sites.printed, &mut work.outcomes.printed, record_of);
         work.outcomes.matched.append(&mut sites.matched);
         let mut failures = std::mem::take(&mut sites.failures).into_iter();
-        for (at, state) in sites.states.iter().enumerate() {
+        for (at, (state, &index)) in sites.states.iter().zip(members).enumerate() {
             let failure = (*state == State::Failed).then(|| failures.next()).flatten();
-            let due = &self.values.0[members[at]];
-            let (place, domain) = (
-                due.place,
-                &work.task.course.routes[due.site.route].domain.name,
-            );
+            let place = self.values.0[index].place;
             if work.outcomes.body(work.batch, place).is_none() {
                 continue;
             }
-            let mut result = Vec::new();
-            let fault = match (sites.body(batch, at), failure) {
-                (Some(body), _) if !self.values.is_whole(members[at], body) => {
-                    let cause = "the step removed, copied or changed a nested value; take `ignores_nested` off it";
-                    Some(Fault::new(FailureKind::Error, cause))
-                }
-                (Some(body), _) => (self
-                    .versioning
-                    .stamp(body, domain, &hop.to, &mut result)
-                    .err())
-                .map(|cause| Fault::new(FailureKind::Version, cause)),
-                (None, Some((_, mut failure))) => {
-                    self.produced +=
-                        usize::from(failure.kind == FailureKind::Timeout) * ROUND_OUTPUT_BYTES;
-                    failure.cause = at_path(&due.site, failure.cause);
-                    work.outcomes.states[place] = State::Failed;
-                    work.outcomes.failures.push((place, failure));
-                    None
-                }
-                (None, None) if due.site.path.is_empty() => {
-                    work.outcomes.states[place] = State::Dropped;
-                    None
-                }
-                (None, None) => {
-                    let cause = "a step can drop only a whole record; remove the value in its parent's step";
-                    Some(Fault::new(FailureKind::Error, cause))
-                }
+            let taken = match sites.body(batch, at) {
+                Some(body) => self.keep_result(work, hop, index, body),
+                None => self.give_up(work, index, failure.map(|(_, failure)| failure)),
             };
-            let due = &mut self.values.0[members[at]];
-            self.sizes[place][usize::from(due.has_stand_ins)] += result.len();
-            self.produced += result.len();
-            due.result = Some(result);
-            let limit = work.batch.record_limit();
-            let too_large = || {
-                (self.sizes[place].iter().any(|size| *size > limit))
-                    .then(|| Fault::too_large(Bytes(limit)))
-            };
-            if let Some(fault) = fault.or_else(too_large) {
-                work.fail(
-                    place,
-                    None,
-                    Fault::new(fault.kind, at_path(&due.site, fault.cause)),
-                );
+            if let Err(Fault { kind, cause }) = taken {
+                let cause = at_path(&self.values.0[index].site, cause);
+                work.fail(place, None, Fault::new(kind, cause));
             }
             if self.produced >= ROUND_OUTPUT_BYTES {
                 work.outcomes.states.truncate(place + 1);
                 self.produced = 0;
             }
         }
+    }
+
+    /// Holds a step's result, with its new version, until the round is over.
+    fn keep_result(
+        &mut self,
+        work: &Work,
+        hop: &Hop,
+        index: usize,
+        body: &[u8],
+    ) -> Result<(), Fault> {
+        if !self.values.is_whole(index, body) {
+            let cause =
+                "the step removed, copied or changed a nested value; take `ignores_nested` off it";
+            return Err(Fault::new(FailureKind::Error, cause));
+        }
+        let due = &mut self.values.0[index];
+        let domain = &work.task.course.routes[due.site.route].domain.name;
+        let result = due.result.insert(Vec::new());
+        (self.versioning.stamp(body, domain, &hop.to, result))
+            .map_err(|cause| Fault::new(FailureKind::Version, cause))?;
+        let held = &mut self.sizes[due.place][usize::from(due.has_stand_ins)];
+        *held += result.len();
+        self.produced += result.len();
+        match work.batch.record_limit() {
+            limit if *held > limit => Err(Fault::too_large(Bytes(limit))),
+            _ => Ok(()),
+        }
+    }
+
+    /// For a site that failed or, with no failure, was dropped. Its record goes the same way.
+    fn give_up(
+        &mut self,
+        work: &mut Work,
+        index: usize,
+        failure: Option<Failure>,
+    ) -> Result<(), Fault> {
+        let (place, site) = (self.values.0[index].place, &self.values.0[index].site);
+        work.outcomes.states[place] = match failure {
+            Some(mut failure) => {
+                self.produced +=
+                    usize::from(failure.kind == FailureKind::Timeout) * ROUND_OUTPUT_BYTES;
+                failure.cause = at_path(site, failure.cause);
+                work.outcomes.failures.push((place, failure));
+                State::Failed
+            }
+            None if site.path.is_empty() => State::Dropped,
+            None => {
+                let cause =
+                    "a step can drop only a whole record; remove the value in its parent's step";
+                return Err(Fault::new(FailureKind::Error, cause));
+            }
+        };
+        Ok(())
     }
 
     fn finish(&mut self, work: &mut Work, place: usize, dues: Range<usize>) {
@@ -325,6 +327,14 @@ impl Round<'_> {
             work.edited(place, Ok(()), &body, FailureKind::Version);
         }
     }
+}
+
+fn move_to_records<T>(
+    of_sites: &mut Vec<(usize, T)>,
+    of_records: &mut Vec<(usize, T)>,
+    record_of: impl Fn(usize) -> usize,
+) {
+    of_records.extend(of_sites.drain(..).map(|(at, note)| (record_of(at), note)));
 }
 
 fn at_path(site: &Site, cause: String) -> String {
