@@ -174,14 +174,24 @@ impl Config {
                 "cannot read the project file {shown}: {cause}{remedy}"
             ))
         })?;
-        let mut config: Self = toml::from_str(&text).map_err(|error| {
+        let wrong = |error: toml::de::Error, remedy: &str| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.unwrap_or("").matches('\n').count() + 1;
             let problem = with_suggestion(error.message().trim_end());
-            Error::usage(format!("{shown}, line {line}: {problem}"))
+            Error::usage(format!("{shown}, line {line}: {problem}{remedy}"))
+        };
+        let mut written = text.parse::<toml::Table>().map_err(|error| {
+            let sides = (error.span()).and_then(|span| text.split_at_checked(span.start));
+            let (before, after) = sides.unwrap_or_default();
+            let mut near = before
+                .chars()
+                .last()
+                .into_iter()
+                .chain(after.chars().next());
+            wrong(error, &near.find_map(look_alike).unwrap_or_default())
         })?;
-        let stores = (text.parse::<toml::Table>().ok()).and_then(|mut all| all.remove("stores"));
-        config.written_stores = stores
+        let mut config: Self = toml::from_str(&text).map_err(|error| wrong(error, ""))?;
+        config.written_stores = (written.remove("stores"))
             .and_then(|stores| stores.try_into().ok())
             .unwrap_or_default();
         let in_file = |error: Error| Error::usage(format!("{shown}: {error}"));
@@ -205,6 +215,19 @@ impl Config {
             lock_wait: seconds(&written.lock_wait_seconds).unwrap_or(default.lock_wait),
         }
     }
+}
+
+/// Text that is pasted from a web page or a word processor has these.
+fn look_alike(found: char) -> Option<String> {
+    let meant = match found {
+        '‘' | '’' | '“' | '”' | '„' => "quote",
+        _ if found.is_whitespace() && !found.is_ascii() => "space",
+        _ => return None,
+    };
+    let code = u32::from(found);
+    Some(format!(
+        "; U+{code:04X} there only looks like a {meant}, so type a plain one"
+    ))
 }
 
 impl StoreConfig {
