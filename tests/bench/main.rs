@@ -2,6 +2,7 @@
 
 mod declarative;
 mod extism;
+mod interfaces;
 mod languages;
 mod nested;
 #[path = "../all/support/notebook.rs"]

@@ -56,11 +56,11 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-fn level(prefabs: &str) -> String {
+pub fn level(prefabs: &str) -> String {
     format!(r#"{{"g":1,"v":{{"prefabs":[{prefabs}]}}}}"#)
 }
 
-fn prefab(note: &str, children: &str) -> String {
+pub fn prefab(note: &str, children: &str) -> String {
     format!(
         r#"{{"g":1,"v":{{"kind":"crate","x":1,"y":2,"note":"{note}","children":[{children}]}}}}"#
     )

@@ -27,7 +27,7 @@ pub fn installed(pattern: &str) -> Result<PathBuf> {
     Ok(String::from_utf8(found)?.into())
 }
 
-fn python() -> Result<Command> {
+pub fn python() -> Result<Command> {
     let python = std::env::var_os("UPCASTER_PYTHON");
     (python.map(Command::new)).ok_or_else(|| format_err!("run this with `cargo xtask bench`"))
 }
@@ -113,7 +113,7 @@ pub fn sqlite() -> Result<()> {
             Runner {
                 name: "upcaster".into(),
                 rounds: ROUNDS,
-                run: &|| Ok(site.upcaster(MIGRATE)?.seconds),
+                run: &|| seconds(&mut site.command(MIGRATE)),
             },
             Runner {
                 name: name_and_version("json_set in sqlite3", "sqlite3")?,
@@ -161,7 +161,7 @@ pub fn json_lines() -> Result<()> {
             Runner {
                 name: "upcaster".into(),
                 rounds: ROUNDS,
-                run: &|| Ok(site.upcaster(MIGRATE)?.seconds),
+                run: &|| seconds(&mut site.command(MIGRATE)),
             },
             Runner {
                 name: name_and_version("DuckDB", &duckdb)?,
@@ -207,7 +207,7 @@ pub fn notebooks() -> Result<()> {
             Runner {
                 name: "upcaster".into(),
                 rounds: ROUNDS,
-                run: &|| Ok(site.upcaster("migrate --yes")?.seconds),
+                run: &|| seconds(&mut site.command("migrate --yes")),
             },
             Runner {
                 name: "nbformat, not synced, once".into(),

@@ -4,15 +4,14 @@
 mod server;
 
 use std::io::{BufWriter, Write};
-use std::process::Command;
 use std::time::Instant;
 
 use postgres::Client;
-use wasmtime::error::Context;
 use wasmtime::{Result, ensure};
 
 use self::server::Server;
 use crate::Target::{AtLeast, AtMost};
+use crate::peers::python;
 use crate::stores::{MIGRATE, Site, median};
 use crate::{judge, players};
 
@@ -34,16 +33,12 @@ pub fn run() -> Result<()> {
     );
     let site = Site::of(&format!("postgres = '{url}'\ncolumn = 'doc'"))?;
     load(&mut client)?;
-    let python =
-        std::env::var_os("UPCASTER_PYTHON").context("run this with `cargo xtask bench`")?;
     let script = |way: &str| {
         let file = concat!(
             env!("CARGO_MANIFEST_DIR"),
             "/../tests/bench/peers/psycopg_script.py"
         );
-        let status = Command::new(&python)
-            .args(["-I", file, &url, way])
-            .status()?;
+        let status = python()?.args(["-I", file, &url, way]).status()?;
         ensure!(status.success(), "Python failed");
         Ok(())
     };

@@ -11,6 +11,7 @@ use wasmtime::error::Context;
 use wasmtime::{Result, ensure};
 
 use crate::Target::{AtLeast, AtMost};
+use crate::peers::python;
 use crate::stores::median;
 use crate::{judge, players, plugin};
 
@@ -22,9 +23,7 @@ const SPARK_ROWS: usize = 2_000_000;
 /// One of the scripts beside this file, with the plugin and a file of these records.
 fn script(name: &str, folder: &Path, records: &[String]) -> Result<Command> {
     fs::write(folder.join("old.txt"), records.join("\n"))?;
-    let python =
-        std::env::var_os("UPCASTER_PYTHON").context("run this with `cargo xtask bench`")?;
-    let mut command = Command::new(python);
+    let mut command = python()?;
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/bench");
     command
         .arg("-I")

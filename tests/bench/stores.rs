@@ -188,11 +188,13 @@ impl Site {
     }
 
     pub fn upcaster(&self, arguments: &str) -> Result<Cost> {
-        self.exiting(arguments, 0)
+        Cost::of(self.command(arguments), 0)
     }
+}
 
-    pub fn exiting(&self, arguments: &str, expected: i32) -> Result<Cost> {
-        let mut command = self.command(arguments);
+impl Cost {
+    /// Runs a command, which must end with the `expected` status.
+    pub fn of(mut command: Command, expected: i32) -> Result<Self> {
         if expected != 0 {
             command.stderr(Stdio::null());
         }
@@ -208,12 +210,9 @@ impl Site {
                 None => std::thread::sleep(Duration::from_millis(2)),
             }
         };
-        ensure!(
-            status.code() == Some(expected),
-            "`upcaster {arguments}` gave {status}"
-        );
+        ensure!(status.code() == Some(expected), "{command:?} gave {status}");
         let seconds = start.elapsed().as_secs_f64();
-        Ok(Cost { seconds, peak_kib })
+        Ok(Self { seconds, peak_kib })
     }
 }
 

@@ -1,4 +1,5 @@
-//! Every command, on inputs of other shapes and sizes than the one that upcaster was tuned on.
+//! Every command through every interface, on inputs of other shapes and sizes than the one that
+//! upcaster was tuned on.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
@@ -6,71 +7,138 @@ use std::io::{BufWriter, Write};
 use serde_json::{Value, json};
 use wasmtime::Result;
 
-use crate::players;
+use crate::interfaces::{Action, Job};
 use crate::stores::{Kind, Site};
+use crate::{nested, players, plugin};
 
 const RECORDS: u64 = 200_000;
 const LINES: &str = "jsonl = 'data/players'";
 const COLUMN: &str = "sqlite = 'data/players'\ncolumn = 'doc'";
-const IN_EACH: &str = "version = { field = '/v' }";
-const STAMPED: &str = "--from 1 --to 2";
+
+type Shape = fn() -> Result<Job>;
+
+const SHAPES: [(&str, Shape); 14] = [
+    ("10 rows", || players_in(Kind::Sqlite, 10)),
+    ("10 lines", || players_in(Kind::JsonLines, 10)),
+    ("10 million lines", || {
+        players_in(Kind::JsonLines, 10_000_000)
+    }),
+    ("200,000 rows", || players_in(Kind::Sqlite, RECORDS)),
+    ("As whole rows", || whole_rows().map(stamped)),
+    ("With a version in each", || versioned_rows("all")),
+    ("That, under `each`", || versioned_rows("each")),
+    ("200,000 values in redb", || players_in(Kind::Redb, RECORDS)),
+    ("10,000 files", files),
+    ("20,000 lines of 10 nested values", levels),
+    ("8 lines of 30 MB", || {
+        let log: Vec<_> = (0..128_000).map(players::json).collect();
+        let large = format!(r#"{{"health":5,"log":[{}]}}"#, log.join(","));
+        lines(8, |_| large.clone()).map(piped)
+    }),
+    ("200,000 lines that all fail", || {
+        let failing = |id| players::json(id).replace(r#""health":"#, r#""health":"?","was":"#);
+        Ok(Job {
+            records_fail: true,
+            ..piped(lines(RECORDS, failing)?)
+        })
+    }),
+    ("200,000 lines, 50 renames", || renames(RECORDS, 1, 50)),
+    ("10 lines, 200 plugins", || renames(10, 200, 1)),
+];
 
 pub fn run() -> Result<()> {
-    println!(
-        "{:<36}{:>9}{:>9}{:>9}{:>9}{:>9}",
-        "Seconds, once each", "plan", "dry run", "migrate", "rollback", "MiB"
-    );
-    let time = |what, site: Result<Site>| time_commands(what, &site?, STAMPED);
-    time("10 rows", Site::new(Kind::Sqlite, 10))?;
-    time("10 lines", Site::new(Kind::JsonLines, 10))?;
-    time("200,000 rows", Site::new(Kind::Sqlite, RECORDS))?;
-    time("10 million lines", Site::new(Kind::JsonLines, 10_000_000))?;
-    time("200,000 whole rows", whole_rows())?;
+    let headings = ["plan", "dry run", "migrate", "rollback", "pipe", "MiB"];
+    let headings = String::from_iter(headings.map(|heading| format!("{heading:>9}")));
+    println!("{:<44}{headings}", "Seconds, once each");
+    (SHAPES.iter()).try_for_each(|(what, job)| time_actions(what, &job()?))
+}
 
-    let versioned = "UPDATE player SET doc = json_set(doc, '$.v', 1)";
-    for (what, commit) in [("their own version", "all"), ("that, under `each`", "each")] {
-        let store = format!("{COLUMN}\n{IN_EACH}\ncommit = '{commit}'");
-        time_commands(
-            &format!("200,000 rows, {what}"),
-            &table(&store, versioned)?,
-            "--to 2",
-        )?;
-    }
-
-    let log: Vec<_> = (0..128_000).map(players::json).collect();
-    let large = format!(r#"{{"health":5,"log":[{}]}}"#, log.join(","));
-    time("8 lines of 30 MB", lines(8, |_| large.clone()))?;
-    let failing = |id| players::json(id).replace(r#""health":"#, r#""health":"?","was":"#);
-    time("200,000 lines that all fail", lines(RECORDS, failing))?;
-
-    for (what, records, plugins, steps) in [
-        ("200,000 lines, 50 renames", RECORDS, 1, 50),
-        ("10 lines, 200 plugins", 10, 200, 1),
-    ] {
-        let site = Site::new(Kind::JsonLines, records)?;
-        add_renames(&site, plugins, steps)?;
-        time_commands(what, &site, "--from 1")?;
-    }
+fn time_actions(what: &str, job: &Job) -> Result<()> {
+    use Action::{DryRun, Migrate, Pipe, Plan, Rollback};
+    let actions = [
+        Some(Plan),
+        Some(DryRun),
+        Some(Migrate),
+        (!job.records_fail).then_some(Rollback),
+        job.piped_through.map(|_| Pipe),
+    ];
+    let row = |actions: &[Option<Action>], time: &mut dyn FnMut(Action) -> Result<f64>| {
+        let cell = |action: &Option<Action>| match action {
+            Some(action) => Ok(format!("{:>9.3}", time(*action)?)),
+            None => Ok(" ".repeat(9)),
+        };
+        actions.iter().map(cell).collect::<Result<String>>()
+    };
+    let mut peak_kib: f64 = 0.0;
+    let cli = row(&actions, &mut |action| {
+        let cost = job.through_cli(action)?;
+        peak_kib = peak_kib.max(cost.peak_kib);
+        Ok(cost.seconds)
+    })?;
+    println!("  {what:<34}{:>8}{cli}{:>9.0}", "CLI", peak_kib / 1024.0);
+    let rust = row(&actions, &mut |action| job.through_rust(action))?;
+    println!("{:>44}{rust}", "Rust");
+    let python = row(&actions[..4], &mut |action| job.through_python(action))?;
+    println!("{:>44}{python}", "Python");
     Ok(())
 }
 
-fn time_commands(what: &str, site: &Site, versions: &str) -> Result<()> {
-    let must_fail = what.ends_with("fail");
-    let mut costs = vec![site.upcaster(&format!("plan {versions}"))?];
-    for command in ["migrate --dry-run", "migrate --yes"] {
-        costs.push(site.exiting(&format!("{command} {versions}"), must_fail.into())?);
+fn stamped(site: Site) -> Job {
+    Job {
+        site,
+        from: Some(1),
+        to: 2,
+        piped_through: None,
+        records_fail: false,
     }
-    if !must_fail {
-        costs.push(site.upcaster("rollback --yes")?);
+}
+
+fn piped(site: Site) -> Job {
+    Job {
+        piped_through: Some("player.wasm"),
+        ..stamped(site)
     }
-    let times = costs.iter().map(|cost| format!("{:>9.3}", cost.seconds));
-    let peak = costs.iter().map(|cost| cost.peak_kib).fold(0.0, f64::max);
-    println!(
-        "  {what:<34}{:<36}{:>9.0}",
-        String::from_iter(times),
-        peak / 1024.0
-    );
-    Ok(())
+}
+
+fn players_in(kind: Kind, count: u64) -> Result<Job> {
+    Site::new(kind, count).map(match kind {
+        Kind::JsonLines => piped,
+        _ => stamped,
+    })
+}
+
+fn versioned_rows(commit: &str) -> Result<Job> {
+    let store = format!("{COLUMN}\nversion = {{ field = '/v' }}\ncommit = '{commit}'");
+    let site = table(&store, "UPDATE player SET doc = json_set(doc, '$.v', 1)")?;
+    Ok(Job {
+        from: None,
+        ..stamped(site)
+    })
+}
+
+fn files() -> Result<Job> {
+    let site = Site::of("folder = 'data'")?;
+    for id in 0..10_000 {
+        let folder = site.path(&format!("data/{}", id / 100));
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(format!("{id}.json")), players::json(id))?;
+    }
+    Ok(stamped(site))
+}
+
+fn levels() -> Result<Job> {
+    let level = nested::level(&vec![nested::prefab("", ""); 10].join(","));
+    let site = lines(RECORDS / 10, |_| level.clone())?;
+    fs::copy(plugin("level"), site.path("level.wasm"))?;
+    let envelope = "version = { envelope = { version = 'g', value = 'v' } }";
+    let project = format!("plugins = ['level.wasm']\n[stores.Level]\n{LINES}\n{envelope}\n");
+    fs::write(site.path("upcaster.toml"), project)?;
+    site.upcaster("inspect")?;
+    Ok(Job {
+        from: None,
+        to: 4,
+        ..stamped(site)
+    })
 }
 
 fn lines(count: u64, record: impl Fn(u64) -> String) -> Result<Site> {
@@ -101,7 +169,8 @@ fn whole_rows() -> Result<Site> {
 }
 
 /// One chain, in which each step renames what the last one did.
-fn add_renames(site: &Site, plugins: u64, steps: u64) -> Result<()> {
+fn renames(records: u64, plugins: u64, steps: u64) -> Result<Job> {
+    let site = Site::new(Kind::JsonLines, records)?;
     let name = |version| format!("guild{}", "s".repeat(version as usize - 1));
     let step = |from: u64| {
         let to = name(from + 1);
@@ -121,5 +190,10 @@ fn add_renames(site: &Site, plugins: u64, steps: u64) -> Result<()> {
         )?;
     }
     let project = format!("plugins = ['renames']\n[stores.player]\n{LINES}\n");
-    Ok(fs::write(site.path("upcaster.toml"), project)?)
+    fs::write(site.path("upcaster.toml"), project)?;
+    Ok(Job {
+        to: plugins * steps + 1,
+        piped_through: Some("renames"),
+        ..stamped(site)
+    })
 }

@@ -36,8 +36,10 @@ pub fn run_parts(parts: &[String]) -> Result<()> {
     if wants(&["extism"]) {
         build_extism_plugin()?;
     }
-    if wants(&["python", "spark"]) {
+    if wants(&["python", "spark", "wide"]) {
         python::install("release")?;
+    }
+    if wants(&["spark"]) {
         tools.push(python::JAVA);
     }
     if wants(&["postgres"]) {
