@@ -41,7 +41,8 @@ fn name_and_version(name: &str, program: impl AsRef<OsStr>) -> Result<String> {
     Ok(format!("{name} {}", version.unwrap_or_default()))
 }
 
-fn seconds(command: &mut Command) -> Result<f64> {
+/// Unlike [`Site::upcaster`], this takes no processor time from the command to watch its memory.
+pub fn seconds(command: &mut Command) -> Result<f64> {
     let start = Instant::now();
     let status = command.stdout(Stdio::null()).status()?;
     ensure!(status.success(), "{command:?} failed");

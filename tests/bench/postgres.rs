@@ -11,12 +11,11 @@ use wasmtime::{Result, ensure};
 
 use self::server::Server;
 use crate::Target::{AtLeast, AtMost};
-use crate::peers::python;
-use crate::stores::{MIGRATE, Site, median};
+use crate::peers::{python, seconds};
+use crate::stores::{MIGRATE, ROUNDS, Site, median};
 use crate::{judge, players};
 
 const ROWS: u64 = 1_000_000;
-const ROUNDS: usize = 3;
 
 /// No checkpoint and no vacuum falls into one contestant's time.
 const SETTINGS: &str = "shared_buffers=1GB max_wal_size=8GB checkpoint_timeout=1h autovacuum=off";
@@ -48,7 +47,7 @@ pub fn run() -> Result<()> {
         }),
         ("psycopg, executemany", &|| script("executemany")),
         ("psycopg, UPDATE FROM unnest", &|| script("unnest")),
-        ("migrate", &|| site.upcaster(MIGRATE).map(drop)),
+        ("migrate", &|| seconds(&mut site.command(MIGRATE)).map(drop)),
     ];
 
     let (mut times, mut rollbacks, mut agreed) = ([const { Vec::new() }; 4], Vec::new(), None);
@@ -64,7 +63,7 @@ pub fn run() -> Result<()> {
             let is_right = after != before && after == *agreed.get_or_insert(after.clone());
             ensure!(is_right, "the results of {name} differ");
         }
-        rollbacks.push(site.upcaster("rollback --yes")?.seconds);
+        rollbacks.push(seconds(&mut site.command("rollback --yes"))?);
         ensure!(digest(&mut client)? == before, "the rollback differs");
     }
     let times = times.map(median);
