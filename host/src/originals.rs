@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::thread::{self, JoinHandle};
 
 use cap_std::fs::Dir;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -186,7 +187,7 @@ struct InFolder {
     name: String,
     /// Whether a commit may refer to it.
     is_wanted: bool,
-    syncer: os::Syncer,
+    syncer: Syncer,
 }
 
 impl Drop for InFolder {
@@ -194,6 +195,29 @@ impl Drop for InFolder {
         if !self.is_wanted {
             let _ = self.folder.remove_file(&self.name);
         }
+    }
+}
+
+/// Syncs a file on another thread while it is written. A sync empties the disk's own cache, of
+/// other files' data too, so a commit's syncs then have little left to wait for.
+#[derive(Default)]
+struct Syncer(Option<JoinHandle<io::Result<()>>>);
+
+impl Syncer {
+    /// Does nothing while the last sync goes on.
+    fn start(&mut self, file: &File) -> io::Result<()> {
+        if self.0.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.wait()?;
+            let file = file.try_clone()?;
+            self.0 = Some(thread::Builder::new().spawn(move || file.sync_data())?);
+        }
+        Ok(())
+    }
+
+    /// The system reports a failed write to only one sync of each opening of a file.
+    fn wait(&mut self) -> io::Result<()> {
+        let result = self.0.take().map_or(Ok(Ok(())), JoinHandle::join);
+        result.unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))
     }
 }
 
@@ -210,7 +234,7 @@ impl Writer {
             folder,
             name,
             is_wanted: false,
-            syncer: os::Syncer::default(),
+            syncer: Syncer::default(),
         };
         Self::begin(Place::Folder(place), file)
     }

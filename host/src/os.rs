@@ -6,7 +6,6 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _};
 use std::path::{Path, PathBuf};
-use std::thread::{self, JoinHandle};
 
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::{Access, AtFlags, RenameFlags};
@@ -152,29 +151,6 @@ impl io::Write for WrittenEarly {
 
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
-    }
-}
-
-/// Syncs a file on another thread while it is written. A sync empties the disk's own cache, of
-/// other files' data too, so a commit's syncs then have little left to wait for.
-#[derive(Default)]
-pub struct Syncer(Option<JoinHandle<io::Result<()>>>);
-
-impl Syncer {
-    /// Does nothing while the last sync goes on.
-    pub fn start(&mut self, file: &File) -> io::Result<()> {
-        if self.0.as_ref().is_none_or(JoinHandle::is_finished) {
-            self.wait()?;
-            let file = file.try_clone()?;
-            self.0 = Some(thread::Builder::new().spawn(move || file.sync_data())?);
-        }
-        Ok(())
-    }
-
-    /// The system reports a failed write to only one sync of each opening of a file.
-    pub fn wait(&mut self) -> io::Result<()> {
-        let result = self.0.take().map_or(Ok(Ok(())), JoinHandle::join);
-        result.unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))
     }
 }
 

@@ -37,15 +37,10 @@ impl Labels {
         }
         code.local_set(index);
         for (target, value) in table.targets().zip(0..) {
-            match target? {
-                target if target == default => {}
-                target => {
-                    _ = code
-                        .local_get(index)
-                        .i32_const(value)
-                        .i32_eq()
-                        .br_if(target)
-                }
+            let target = target?;
+            if target != default {
+                code.local_get(index).i32_const(value).i32_eq();
+                code.br_if(target);
             }
         }
         code.br(default);

@@ -86,7 +86,7 @@ impl<'a> Writer<'a> {
     pub fn write(&mut self, changes: &Changes, receipt: &mut Receipt) -> Result<()> {
         // With SQL steps, a pass may rewrite pages that a savepoint would then have to copy.
         let is_plain = self.allow.is_none() && self.left_out.is_none();
-        if !is_plain || !Stretch::suits(self.table) {
+        if !is_plain || !matches!(self.form, Form::Column(_)) || !Stretch::suits(self.table) {
             return self.write_singly(changes.iter().enumerate(), receipt);
         }
         let rows = changes.outcomes.states.len();
