@@ -18,7 +18,7 @@ use crate::error::{ErrorKind, Result};
 /// std::thread::spawn(move || cancellation.cancel()).join().unwrap();
 ///
 /// let ran = migrator.migrate("player", &mut FileStore::json_lines("players.jsonl"));
-/// assert!(matches!(ran.unwrap_err().kind(), ErrorKind::Cancelled));
+/// std::assert_matches!(ran.unwrap_err().kind(), ErrorKind::Cancelled);
 /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```

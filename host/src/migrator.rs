@@ -202,7 +202,7 @@ impl MigratorBuilder {
     /// let limits = Limits { record_bytes: 1024, ..Limits::default() };
     /// let migrator = Migrator::builder().plugins("migrations").limits(limits).build()?;
     /// let error = migrator.upcast("player", 1, &[b'7'; 1025]).unwrap_err();
-    /// assert!(matches!(error.kind(), ErrorKind::RecordFailed(f) if f.kind == FailureKind::Size));
+    /// std::assert_matches!(error.kind(), ErrorKind::RecordFailed(f) if f.kind == FailureKind::Size);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn limits(mut self, limits: Limits) -> Self {
@@ -265,7 +265,7 @@ impl MigratorBuilder {
     /// # use upcaster::*;
     /// # let (_folder, migrator) = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/doctests/scene.rs"));
     /// let error = Migrator::builder().plugin_bytes("empty", b"{}").build().unwrap_err();
-    /// assert!(matches!(error.kind(), ErrorKind::Plugin { plugin, .. } if plugin == "empty"));
+    /// std::assert_matches!(error.kind(), ErrorKind::Plugin { plugin, .. } if plugin == "empty");
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn build(self) -> Result<Migrator> {

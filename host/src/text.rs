@@ -103,7 +103,7 @@ pub(crate) fn parse_hex(text: &str) -> Option<Vec<u8>> {
 pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(crate) fn without_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
+    text.trim_prefix(BYTE_ORDER_MARK)
 }
 
 /// What follows a byte order mark, unless a file is binary and only begins like one.

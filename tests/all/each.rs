@@ -1,5 +1,6 @@
 //! `commit = "each"`: small commits, beside an application that goes on writing.
 
+use std::assert_matches;
 use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -186,7 +187,7 @@ fn no_write_to_a_folder_is_lost() {
         std::thread::sleep(Duration::from_millis(1));
     });
     // A file that is read while it is being written in place fails, and is left.
-    assert!(matches!(ran.status, Some(0 | 4)), "{ran:?}");
+    assert_matches!(ran.status, Some(0 | 4), "{ran:?}");
     site.ok("migrate --yes");
     for n in 0..FILES {
         let record: Value = serde_json::from_str(&site.read(name(n))).unwrap();

@@ -1,5 +1,6 @@
 //! The library, as an application uses it.
 
+use std::assert_matches;
 use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -50,14 +51,14 @@ fn errors_carry_their_data() {
     let migrator = builder("player").build().unwrap();
     let error =
         |domain, from: u64, record: &[u8]| migrator.upcast(domain, from, record).unwrap_err();
-    assert!(matches!(
+    assert_matches!(
         error("player", 9, b"{}").kind(),
         ErrorKind::Newer {
             version: Version::Generation(9),
             target: Version::Generation(3),
             ..
         }
-    ));
+    );
     assert!(
         matches!(error("player", 0, b"{}").kind(), ErrorKind::NoPath { gap, .. } if *gap == [0.into(), 1.into()])
     );
@@ -139,11 +140,8 @@ fn semantic_versions_follow_their_ranges() {
     let from = |version: &str| migrator.upcast("app", version.parse::<Version>().unwrap(), b"x");
     assert_eq!(*from("1.4.2").unwrap(), *b"x+2.0+2.1");
     assert_eq!(*from("2.0.7+build").unwrap(), *b"x+2.1");
-    assert!(matches!(
-        from("0.9.0").unwrap_err().kind(),
-        ErrorKind::NoPath { .. }
-    ));
-    assert!(matches!(from("2").unwrap_err().kind(), ErrorKind::Usage(_)));
+    assert_matches!(from("0.9.0").unwrap_err().kind(), ErrorKind::NoPath { .. });
+    assert_matches!(from("2").unwrap_err().kind(), ErrorKind::Usage(_));
 }
 
 #[test]
@@ -173,10 +171,10 @@ fn the_applications_connection_comes_back_as_it_was() {
         };
         let before = state(&connection);
 
-        assert!(matches!(
+        assert_matches!(
             adopt(&mut connection).unwrap_err().kind(),
             ErrorKind::RecordsFailed(_)
-        ));
+        );
         assert_eq!(
             (first(&connection), state(&connection)),
             (r#"{"a":1}"#.into(), before.clone())
@@ -228,10 +226,10 @@ fn progress_counts_up_and_cancelling_changes_nothing() {
         .stamp("lines", &["1".parse().unwrap()])
         .unwrap();
     for cancel_at in [100, 30_000] {
-        assert!(matches!(
+        assert_matches!(
             open(cancel_at).0.migrate().unwrap_err().kind(),
             ErrorKind::Cancelled
-        ));
+        );
         assert!(site.read("data.jsonl") == content);
     }
     let (project, seen) = open(u64::MAX);
@@ -253,7 +251,7 @@ fn a_version_that_appears_after_the_plan_is_still_refused() {
     let plan = migrator.plan(jobs).unwrap();
     site.sql(r#"INSERT INTO t VALUES ('{"v":4}')"#);
     let error = migrator.apply(jobs, &plan, Mode::Commit).unwrap_err();
-    assert!(matches!(error.kind(), ErrorKind::Newer { .. }));
+    assert_matches!(error.kind(), ErrorKind::Newer { .. });
     assert_eq!(site.docs(), [r#"{"v":1}"#, r#"{"v":4}"#]);
 }
 
@@ -399,7 +397,7 @@ fn a_stamp_is_given_once_and_then_believed() {
     let migrator = builder("probe").build().unwrap();
     let store = &mut SqliteStore::open(site.path("data.db"), "t", "doc").unwrap();
     let error = migrator.migrate("probe", store).unwrap_err();
-    assert!(matches!(error.kind(), ErrorKind::NoStamp));
+    assert_matches!(error.kind(), ErrorKind::NoStamp);
     migrator.stamp("probe", store, 3).unwrap();
     assert!(migrator.migrate("probe", store).unwrap().stores.is_empty());
     assert!(migrator.adopt("probe", store, 1).unwrap_err().is_refusal());

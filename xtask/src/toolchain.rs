@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 pub const TARGET: &str = "wasm32-unknown-unknown";
 
-const CONDA_RUST: &str = "1.96.0";
+const CONDA_RUST: &str = "1.100";
 
 /// Behind some firewalls rustup waits for minutes; the download itself is about 20 MB.
 const RUSTUP_PATIENCE: Duration = Duration::from_secs(90);
@@ -117,6 +117,12 @@ pub struct Tool {
     /// As conda-forge names it.
     pub package: &'static str,
 }
+
+pub const NODE: Tool = Tool {
+    program: "node",
+    version: "v26.",
+    package: "nodejs=26",
+};
 
 /// Has a command find these tools, installing under `target/tools` those that the machine lacks.
 pub fn with_tools<'c>(command: &'c mut Command, tools: &[Tool]) -> Result<&'c mut Command> {

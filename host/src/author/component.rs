@@ -26,18 +26,25 @@ pub fn wrap(mut module: Vec<u8>, adapter: Option<&str>) -> Result<Vec<u8>> {
         let wit = format!("{WIT}world built {{ include plugin; {more} }}");
         let package = resolve.push_str("plugin.wit", &wit)?;
         let world = resolve.select_world(&[package], Some("built"))?;
-        embed_component_metadata(module, &resolve, world, StringEncoding::UTF8)
+        let canonical_names = false;
+        embed_component_metadata(
+            module,
+            &resolve,
+            world,
+            StringEncoding::UTF8,
+            canonical_names,
+        )
     };
     let mut encode = || {
-        let mut encoder = ComponentEncoder::default().validate(true);
+        let mut encoder = ComponentEncoder::default();
         if let Some(adapter) = adapter {
             let mut adapter = wat::parse_str(adapter)?;
             declare(&mut adapter, NOTE)?;
-            encoder = encoder.adapter("wasi_snapshot_preview1", &adapter)?;
+            encoder.adapter("wasi_snapshot_preview1", &adapter)?;
         } else if !has_world {
             declare(&mut module, if has_note { NOTE } else { "" })?;
         }
-        encoder.module(&module)?.encode()
+        encoder.validate(true).module(&module)?.encode()
     };
     encode().map_err(|cause| {
         ErrorKind::Build {

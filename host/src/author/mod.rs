@@ -128,7 +128,7 @@ impl PluginSource {
         if !(LANGUAGES.iter()).any(|language| path.ends_with(language.entry)) {
             return Ok(None);
         }
-        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        let folder = path.parent().filter(|folder| !folder.is_empty());
         Self::find(folder.unwrap_or(Path::new(".")))
     }
 
@@ -228,7 +228,7 @@ impl PluginSource {
 
 /// A path as it is shown, with no `./` before it.
 fn without_dot(path: &Path) -> &Path {
-    path.strip_prefix(".").unwrap_or(path)
+    path.trim_prefix(".")
 }
 
 fn is_component(file: &Path) -> bool {
@@ -252,7 +252,7 @@ fn unpack(kit: &Dir, folder: &Path, name: &str) -> std::io::Result<()> {
             DirEntry::File(file) => {
                 let path = file.path().to_string_lossy();
                 let text = String::from_utf8_lossy(file.contents()).replace(NAME, name);
-                fs::write(folder.join(path.strip_suffix(".in").unwrap_or(&path)), text)?;
+                fs::write(folder.join(path.trim_suffix(".in")), text)?;
             }
         }
     }

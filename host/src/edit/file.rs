@@ -41,7 +41,7 @@ impl File {
 
     fn decode(path: Option<&str>, body: &[u8]) -> Result<Self, String> {
         let format = Format::of(path);
-        let bytes = body.strip_prefix(BOM).unwrap_or(body);
+        let bytes = body.trim_prefix(BOM);
         let not_text = |at: usize| {
             let line = line_of(bytes, at);
             format!("line {line}: this is not UTF-8 text; save it as UTF-8")
@@ -186,8 +186,8 @@ pub(super) fn next_break(text: &str, at: usize) -> usize {
 }
 
 pub(super) fn without_break(text: &str) -> &str {
-    let text = text.strip_suffix('\n').unwrap_or(text);
-    text.strip_suffix('\r').unwrap_or(text)
+    let text = text.trim_suffix('\n');
+    text.trim_suffix('\r')
 }
 
 fn line_of(text: &[u8], at: usize) -> usize {

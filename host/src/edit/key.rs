@@ -166,7 +166,7 @@ fn split<'a>(mut rest: &'a str, path: &mut Path<'a>) {
         });
         let (mut text, after) = rest.split_at(len);
         if joint == Joint::Bracket
-            && let Some(number) = text.strip_prefix('[').and_then(|t| t.strip_suffix(']'))
+            && let Some(number) = text.strip_circumfix('[', ']')
             && number.parse::<usize>().is_ok()
         {
             (text, joint) = (number, Joint::Index);

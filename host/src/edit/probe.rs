@@ -112,7 +112,7 @@ impl<const N: usize> Probe<'_, N> {
                 _ => continue,
             }
             ends[at] = key.parts.len() == depth + 1;
-            deeper[at] = Some(key).filter(|_| !ends[at]);
+            deeper[at] = (!ends[at]).then_some(key);
         }
         let end = match deeper.iter().any(Option::is_some) {
             true => self.value(value, deeper, depth + 1)?,

@@ -68,7 +68,7 @@ impl<'a> Editor<'a> {
                 self.respell(place, &path);
             } else {
                 place.require_plain(self.file)?;
-                self.prune(place, Some(&**parent).filter(|_| !in_section));
+                self.prune(place, (!in_section).then_some(&**parent));
                 leaving.push((place, path));
             }
         }

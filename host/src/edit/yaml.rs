@@ -238,7 +238,7 @@ impl Reader<'_> {
 
 /// What a scalar without quotes means in the core schema.
 fn plain(text: &str) -> Value {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let unsigned = text.trim_prefix(['+', '-']);
     let in_radix = |prefix: &str, radix: u32| {
         let digits = text.strip_prefix(prefix).unwrap_or_default();
         !digits.is_empty() && digits.chars().all(|c| c.is_digit(radix))

@@ -26,7 +26,7 @@ pub fn fit(
             out.clear();
             for (index, line) in new.split(|&byte| byte == b'\n').enumerate() {
                 out.extend_from_slice(if index > 0 { b"\r\n" } else { b"" });
-                out.extend_from_slice(line.strip_suffix(b"\r").unwrap_or(line));
+                out.extend_from_slice(line.trim_suffix(b"\r"));
             }
             Some(Ok(()))
         }

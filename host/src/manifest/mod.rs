@@ -230,6 +230,6 @@ pub fn even_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 
 /// A pattern for paths within a folder. `*` stays within one name, and `**` crosses folders.
 pub fn glob(pattern: &str) -> Result<globset::Glob, globset::Error> {
-    let pattern = pattern.strip_prefix("./").unwrap_or(pattern);
+    let pattern = pattern.trim_prefix("./");
     GlobBuilder::new(pattern).literal_separator(true).build()
 }

@@ -101,7 +101,7 @@ fn look_around(home: &Path) -> Result<Vec<Found>> {
 fn look_at(data: &Path, home: &Path) -> Result<Vec<Found>> {
     let action = format!("read {}", data.display());
     let real = data.canonicalize().cannot(&action)?;
-    let relative = real.strip_prefix(home).unwrap_or(&real).to_string_lossy();
+    let relative = real.trim_prefix(home).to_string_lossy();
     let path = quoted(if relative.is_empty() { "." } else { &relative });
     let name = real
         .file_stem()

@@ -68,7 +68,7 @@ impl Project {
         let home = file.as_ref().parent().unwrap_or(Path::new(""));
         Ok(Self {
             file: file.as_ref().to_owned(),
-            home: home.strip_prefix(".").unwrap_or(home).to_owned(),
+            home: home.trim_prefix(".").to_owned(),
             config,
             builder,
             migrator: OnceLock::new(),
@@ -84,7 +84,7 @@ impl Project {
     /// let stop = Cancellation::default();
     /// let project = project.configure(|builder| Ok(builder.cancellation(stop.clone())))?;
     /// stop.cancel();
-    /// assert!(matches!(project.migrate().unwrap_err().kind(), ErrorKind::Cancelled));
+    /// std::assert_matches!(project.migrate().unwrap_err().kind(), ErrorKind::Cancelled);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn configure(

@@ -185,7 +185,7 @@ impl<'a> Job<'a> {
     /// let mut saves = FileStore::folder("saves", Selection::all()).versioned_by(Versioning::field("/v")?);
     ///
     /// let ran = migrator.run(&mut [Job::new("player", &mut saves).commit_each()], Mode::Commit);
-    /// assert!(matches!(ran.unwrap_err().kind(), ErrorKind::LeftBehind(_)));
+    /// std::assert_matches!(ran.unwrap_err().kind(), ErrorKind::LeftBehind(_));
     /// assert_eq!(fs::read_to_string("saves/ada.json")?, r#"{"v":2,"health":75}"#);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```

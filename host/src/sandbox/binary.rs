@@ -1,9 +1,14 @@
 //! What can be learned of a plugin from its bytes, without compiling it.
 
 use std::io::{BufReader, Read, Seek};
+use std::ops::Range;
 
 use wasm_encoder::ComponentSectionId;
-use wasmparser::{BinaryReader, BinaryReaderError, Chunk, ComponentTypeRef, Parser, Payload};
+use wasmparser::{
+    BinaryReader, BinaryReaderError, Chunk, ComponentAlias, ComponentExternalKind,
+    ComponentOuterAliasKind, ComponentType, ComponentTypeRef, InstanceTypeDeclaration, Parser,
+    Payload, TypeBounds,
+};
 
 use super::wasi;
 
@@ -43,13 +48,18 @@ pub fn sections(component: &[u8]) -> impl Iterator<Item = Result<Payload<'_>, Bi
             }
             | Payload::ComponentSection {
                 unchecked_range, ..
-            } => consumed += unchecked_range.len(),
+            } => consumed += (unchecked_range.end - unchecked_range.start) as usize,
             Payload::End(_) => return Some(Ok(payload)),
             _ => {}
         }
         rest = bytes.get(consumed..);
         Some(Ok(payload))
     })
+}
+
+/// The bytes of a valid component that a payload of [`sections`] gives the range of.
+pub fn part(component: &[u8], range: Range<u64>) -> &[u8] {
+    &component[range.start as usize..range.end as usize]
 }
 
 /// All that [`examine`] looks at in a component of this `size`, read with no time spent on the
@@ -124,7 +134,7 @@ pub fn examine(bytes: &[u8]) -> Result<Option<&[u8]>, String> {
     Ok(outline.manifest)
 }
 
-/// What a component imports, sorted. Anything else imports nothing.
+/// What a component imports besides types, sorted. Anything else imports nothing.
 pub fn imports(bytes: &[u8]) -> Vec<String> {
     let mut imports = Outline::read(bytes).unwrap_or_default().imports;
     imports.sort_unstable();
@@ -142,19 +152,36 @@ struct Outline<'a> {
 impl<'a> Outline<'a> {
     fn read(component: &'a [u8]) -> Result<Self, BinaryReaderError> {
         let mut outline = Self::default();
+        // By the index of each type, whether it is of an interface that only defines types.
+        let mut types = Vec::new();
         for payload in sections(component) {
             match payload? {
+                Payload::ComponentTypeSection(section) => {
+                    for ty in section {
+                        types.push(only_defines_types(&ty?));
+                    }
+                }
+                Payload::ComponentAliasSection(section) => {
+                    for alias in section {
+                        types.extend(names_a_type(&alias?).then_some(false));
+                    }
+                }
                 Payload::ComponentImportSection(section) => {
                     for import in section {
                         let import = import?;
-                        if !matches!(import.ty, ComponentTypeRef::Type(_)) {
-                            outline.imports.push(import.name.name);
+                        match import.ty {
+                            ComponentTypeRef::Type(_) => types.push(false),
+                            ComponentTypeRef::Instance(ty)
+                                if types.get(ty as usize) == Some(&true) => {}
+                            _ => outline.imports.push(import.name.name),
                         }
                     }
                 }
                 Payload::ComponentExportSection(section) => {
                     for export in section {
-                        outline.exports.push(export?.name.name);
+                        let export = export?;
+                        types.extend((export.kind == ComponentExternalKind::Type).then_some(false));
+                        outline.exports.push(export.name.name);
                     }
                 }
                 Payload::CustomSection(section) if section.name() == MANIFEST_SECTION => {
@@ -166,4 +193,31 @@ impl<'a> Outline<'a> {
         }
         Ok(outline)
     }
+}
+
+pub fn names_a_type(alias: &ComponentAlias) -> bool {
+    matches!(
+        alias,
+        ComponentAlias::InstanceExport {
+            kind: ComponentExternalKind::Type,
+            ..
+        } | ComponentAlias::Outer {
+            kind: ComponentOuterAliasKind::Type,
+            ..
+        }
+    )
+}
+
+/// Such an interface gives a plugin nothing to call. componentize-py's components import one.
+fn only_defines_types(ty: &ComponentType) -> bool {
+    let ComponentType::Instance(declarations) = ty else {
+        return false;
+    };
+    let exports = declarations.iter().filter_map(|declared| match declared {
+        InstanceTypeDeclaration::Export { ty, .. } => Some(ty),
+        _ => None,
+    });
+    let mut exports = exports.peekable();
+    exports.peek().is_some()
+        && exports.all(|export| matches!(export, ComponentTypeRef::Type(TypeBounds::Eq(_))))
 }

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use wasmtime::component::WasmList;
-use wasmtime::{Engine, ResourceLimiter, Store, StoreContextMut, UpdateDeadline};
+use wasmtime::{Engine, ResourceLimiter, Store, StoreHookState, UpdateDeadline};
 
 use super::call::{Fault, word};
 use super::rewrite::layout::{ADDED_MEMORY_MAX_PAGES, PAGE, batch};
@@ -133,7 +133,7 @@ impl Guard {
     }
 }
 
-fn on_tick(mut store: StoreContextMut<Guard>) -> wasmtime::Result<UpdateDeadline> {
+fn on_tick(mut store: StoreHookState<Guard>) -> wasmtime::Result<UpdateDeadline> {
     let window = store.data().window.as_ref();
     let index = window.map_or(0, |w| word(w.as_le_slice(&store), batch::FINISHED));
     let guard = store.data_mut();

@@ -166,18 +166,16 @@ fn classify(
         Err(Stop::Cancelled)
     } else if let Some(fault) = error.downcast_ref::<Fault>() {
         Ok(fault.clone())
+    } else if returned_too_much(&error) {
+        Ok(Fault::too_large(Bytes(limits.record_bytes)))
     } else if let Some(trap) = error.downcast_ref::<Trap>() {
         let cause = crash_note.unwrap_or_else(|| trap.to_string());
         Ok(Fault::new(FailureKind::Trap, cause))
-    } else if returned_too_much(&error) {
-        Ok(Fault::too_large(Bytes(limits.record_bytes)))
     } else {
         Ok(Fault::new(FailureKind::Trap, format!("{error:#}")))
     }
 }
 
-/// wasmtime keeps the type of this error private.
 fn returned_too_much(error: &wasmtime::Error) -> bool {
-    let message = error.root_cause().to_string();
-    message.contains("fuel allocated for hostcalls")
+    error.downcast_ref() == Some(&Trap::HostcallFuelExhausted)
 }

@@ -76,7 +76,7 @@ fn a_rollback_syncs_the_folder_before_it_reports_success() {
         calls, recording, ..
     } = scenario.record();
     let mut later = calls[place_of(&calls, Effect::Rename, "events.jsonl")..].iter();
-    assert!(later.any(|call| call.effect == Effect::Sync && call.path.as_os_str().is_empty()));
+    assert!(later.any(|call| call.effect == Effect::Sync && call.path.is_empty()));
 
     let (at, survivors) = (recording.end(), Survivors::None);
     (scenario.check_cut(&recording, Cut { at, survivors }, true)).unwrap();

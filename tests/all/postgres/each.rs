@@ -1,5 +1,6 @@
 //! `commit = "each"`: small commits, beside an application that goes on writing.
 
+use std::assert_matches;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
@@ -140,7 +141,7 @@ fn a_row_that_was_migrated_again_rolls_back_to_the_last_write() {
 fn an_old_program_that_never_stops_is_reported() {
     let db = table(2);
     let error = beside_an_old_program(&db, i32::MAX).unwrap_err();
-    assert!(matches!(error.kind(), ErrorKind::LeftBehind(_)));
+    assert_matches!(error.kind(), ErrorKind::LeftBehind(_));
     assert_has(
         error,
         "1: a program keeps writing records in an old version",

@@ -1,5 +1,7 @@
 //! Components that cannot be rewound get fresh instances, and `inspect` says why.
 
+use std::assert_matches;
+
 use upcaster::{ErrorKind, Isolation};
 use wasm_encoder::{ComponentBuilder, ComponentExportKind};
 
@@ -150,6 +152,39 @@ fn a_shared_memory_is_refused() {
         ..Guest::default()
     };
     let error = builder(&guest.bytes()).build().err().unwrap();
-    assert!(matches!(error.kind(), ErrorKind::Plugin { .. }), "{error}");
+    assert_matches!(error.kind(), ErrorKind::Plugin { .. }, "{error}");
     assert!(error.to_string().contains("shared memor"), "{error}");
+}
+
+#[test]
+fn an_interface_that_only_defines_types_is_no_import() {
+    let point = r#"(type $p (record (field "x" u32))) (export "point" (type (eq $p)))"#;
+    let importing = |more: &str| {
+        let parts = format!(
+            r#"(import "some:tool/types" (instance $types {point}))
+               (alias export $types "point" (type $point))
+               (import "point" (type (eq $point)))
+               (import "some:tool/more" (instance {point} {more}))
+               (type (instance {point}))"#
+        );
+        let guest = Guest {
+            parts: &parts,
+            ..Guest::step(COUNT)
+        };
+        builder(&guest.bytes()).build()
+    };
+    let migrator = importing("").unwrap();
+    assert_eq!(isolation(&migrator), Isolation::Rewind);
+    assert!(migrator.inspect().unwrap()[0].imports.is_empty());
+    let verdicts = run(&migrator, &vec![record([]); 3]);
+    assert_eq!(verdicts, vec![Verdict::words([1]); 3]);
+
+    for more in [
+        r#"(export "now" (func))"#,
+        r#"(export "file" (type (sub resource)))"#,
+        r#"(export "inner" (instance (export "now" (func))))"#,
+    ] {
+        let error = importing(more).unwrap_err().to_string();
+        assert!(error.contains("it imports `some:tool/more`,"), "{error}");
+    }
 }

@@ -1,5 +1,6 @@
 //! Guests that take too long or too much, or fail every time.
 
+use std::assert_matches;
 use std::thread;
 use std::time::Duration;
 
@@ -63,7 +64,7 @@ fn cancelling_ends_a_hang() {
             cancellation.cancel();
             hanging.join().unwrap().unwrap_err()
         });
-        assert!(matches!(error.kind(), ErrorKind::Cancelled), "{error}");
+        assert_matches!(error.kind(), ErrorKind::Cancelled, "{error}");
     }
 }
 
@@ -75,7 +76,7 @@ fn no_step_runs_once_cancelled() {
     cancellation.cancel();
     for migrator in paths.both() {
         let error = migrator.upcast(DOMAIN, 1, b"").unwrap_err();
-        assert!(matches!(error.kind(), ErrorKind::Cancelled), "{error}");
+        assert_matches!(error.kind(), ErrorKind::Cancelled, "{error}");
     }
 }
 

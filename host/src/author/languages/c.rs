@@ -47,7 +47,7 @@ fn compile(tools: &Tools) -> Result<Compiled> {
     (fs::create_dir_all(&headers).and_then(|()| HEADERS.into_iter().try_for_each(write)))
         .cannot(format_args!("write to {}", headers.display()))?;
     // Relative paths keep the builder's folders out of `__FILE__`.
-    let headers = headers.strip_prefix(&tools.source).unwrap_or(&headers);
+    let headers = headers.trim_prefix(&tools.source);
     clang.args(FLAGS).arg("-I").arg(headers);
     if tools.source.join(OWN_FLAGS).is_file() {
         clang.arg(format!("@{OWN_FLAGS}"));

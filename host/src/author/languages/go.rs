@@ -125,6 +125,6 @@ fn put_off_start(module: &mut [u8]) {
     drop(payloads);
     if let Some(place) = place {
         // After the name's length, which stays the same.
-        module[place + 1..][..11].copy_from_slice(b"start_later");
+        module[place as usize + 1..][..11].copy_from_slice(b"start_later");
     }
 }

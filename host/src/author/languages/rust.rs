@@ -20,8 +20,8 @@ pub const RUST: Language = Language {
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// The oldest that the SDK compiles with, and the one that is installed where there is none.
-const OLDEST: (u64, u64) = (1, 95);
-const PINNED: &str = "1.96.0";
+const OLDEST: (u64, u64) = (1, 100);
+const PINNED: &str = "1.100";
 
 /// What an outer cargo or rustup sets, and would lead another toolchain back to theirs.
 const OUTER: [&str; 5] = [

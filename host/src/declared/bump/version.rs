@@ -47,7 +47,7 @@ impl Requirement {
         let mut operators = ["^", "~", "=", ">="].into_iter();
         let version = operators.find_map(|operator| text.strip_prefix(operator));
         let version = version.map_or(text, |version| version.trim_start_matches(' '));
-        let numbered = version.strip_prefix('v').unwrap_or(version);
+        let numbered = version.trim_prefix('v');
         let is_plain = numbered.starts_with(|c: char| c.is_ascii_digit())
             && numbered.ends_with(|c: char| c.is_ascii_alphanumeric())
             && (numbered.chars()).all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c))

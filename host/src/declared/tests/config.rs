@@ -43,7 +43,7 @@ impl Step {
             format!("a/b.{extension}"),
             serde_json::from_str(check).unwrap(),
         );
-        let path = Some(path.as_str()).filter(|_| !extension.is_empty());
+        let path = (!extension.is_empty()).then_some(path.as_str());
         let (subject, mut out) = (Subject { path, body }, b"earlier".to_vec());
         let applied = match self {
             Self::Rename(step) => step.apply(subject, &check, &mut out),
@@ -65,7 +65,7 @@ impl Step {
         let forms: [fn(&str) -> String; 4] = [
             str::to_owned,
             |text| text.replace('\n', "\r\n"),
-            |text| text.strip_suffix('\n').unwrap_or(text).to_owned(),
+            |text| text.trim_suffix('\n').to_owned(),
             |text| format!("\u{feff}{text}"),
         ];
         for form in forms {

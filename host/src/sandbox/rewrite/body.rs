@@ -1,7 +1,9 @@
 //! Rewrites one function so that it records what it changes.
 
 use wasm_encoder::reencode::Reencode;
-use wasm_encoder::{BlockType, BranchHint, Function, Instruction, InstructionSink, MemArg};
+use wasm_encoder::{
+    BlockType, BranchHint, Function, Instruction, InstructionSink, MemArg, MemArgTarget,
+};
 use wasmparser::{FunctionBody, Operator, ValType};
 
 use super::Unsupported;
@@ -111,7 +113,8 @@ pub fn copy_function() -> Result<Body, Unsupported> {
     let bytes = |offset| MemArg {
         offset,
         align: 0,
-        memory_index: GUEST_MEMORY,
+        target: MemArgTarget::Memory(GUEST_MEMORY),
+        ordering: None,
     };
     let mut body = Body::new(3, Vec::new())?;
     let tail = body.length;
@@ -289,6 +292,7 @@ fn word(offset: u32) -> MemArg {
     MemArg {
         offset: offset.into(),
         align: 2,
-        memory_index: MARKS_MEMORY,
+        target: MemArgTarget::Memory(MARKS_MEMORY),
+        ordering: None,
     }
 }

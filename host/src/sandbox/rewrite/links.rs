@@ -8,7 +8,7 @@ use wasmparser::{
 };
 
 use super::Unsupported;
-use crate::sandbox::binary::{is_contract, sections};
+use crate::sandbox::binary::{is_contract, names_a_type, part, sections};
 
 /// A `canon lift`: indices in the component's core index spaces.
 #[derive(Clone, Copy)]
@@ -50,10 +50,12 @@ impl<'a> Links<'a> {
         match payload {
             Payload::ModuleSection {
                 unchecked_range, ..
-            } => self.modules.push(&component[unchecked_range]),
+            } => self.modules.push(part(component, unchecked_range)),
             Payload::ComponentSection {
                 unchecked_range, ..
-            } => self.components.push(renames(&component[unchecked_range])?),
+            } => self
+                .components
+                .push(renames(part(component, unchecked_range))?),
             Payload::InstanceSection(section) => {
                 for instance in section {
                     self.add_core_instance(instance?);
@@ -167,7 +169,7 @@ impl<'a> Links<'a> {
                 kind: Kind::Instance,
                 ..
             } => self.component_instances.push(HashMap::new()),
-            _ if names_a_type(&alias) => {}
+            _ if is_only_a_type(&alias) => {}
             _ => return Err(passes_code()),
         }
         Ok(())
@@ -268,7 +270,7 @@ fn renames(component: &[u8]) -> Result<HashMap<&str, &str>, Unsupported> {
             }
             Payload::ComponentAliasSection(section) => {
                 for alias in section {
-                    if !names_a_type(&alias?) {
+                    if !is_only_a_type(&alias?) {
                         return Err(has_code());
                     }
                 }
@@ -283,18 +285,9 @@ fn renames(component: &[u8]) -> Result<HashMap<&str, &str>, Unsupported> {
     Ok(renames)
 }
 
-fn names_a_type(alias: &ComponentAlias) -> bool {
-    use ComponentOuterAliasKind::{CoreType, Type};
-    matches!(
-        alias,
-        ComponentAlias::InstanceExport {
-            kind: Kind::Type,
-            ..
-        } | ComponentAlias::Outer {
-            kind: Type | CoreType,
-            ..
-        }
-    )
+fn is_only_a_type(alias: &ComponentAlias) -> bool {
+    use ComponentOuterAliasKind::CoreType;
+    names_a_type(alias) || matches!(alias, ComponentAlias::Outer { kind: CoreType, .. })
 }
 
 fn passes_code() -> Unsupported {

@@ -27,7 +27,7 @@ use self::added::GuestGlobal;
 use self::layout::{ADDED_MEMORY_MAX_PAGES, BEGIN_EXPORT, MARKS_EXPORT, RUN_EXPORT, marks};
 use self::links::{Lift, Links};
 use self::shape::Shape;
-use super::binary::sections;
+use super::binary::{part, sections};
 
 /// The features whose every effect is known to [`effect`]. Adding one means adding its effects.
 const REWINDABLE: WasmFeatures = WasmFeatures::WASM2
@@ -142,7 +142,7 @@ fn shifted(index: u32) -> u32 {
 struct Shift;
 
 impl Reencode for Shift {
-    type Error = std::convert::Infallible;
+    type Error = !;
 }
 
 impl ReencodeComponent for Shift {
@@ -158,7 +158,7 @@ fn copy_guest(new: &mut Component, original: &[u8], shapes: &[Shape]) -> Result<
             Payload::ModuleSection {
                 unchecked_range, ..
             } => {
-                let module = module::rewrite(&original[unchecked_range], &shapes[modules])?;
+                let module = module::rewrite(part(original, unchecked_range), &shapes[modules])?;
                 new.section(&ModuleSection(&module));
                 modules += 1;
             }
@@ -184,7 +184,7 @@ fn copy_guest(new: &mut Component, original: &[u8], shapes: &[Shape]) -> Result<
             Payload::CustomSection(_) => {}
             other => {
                 if let Some((id, range)) = other.as_section() {
-                    let data = &original[range];
+                    let data = part(original, range);
                     new.section(&RawSection { id, data });
                 }
             }

@@ -31,7 +31,7 @@ impl Renumber<'_> {
 }
 
 impl Reencode for Renumber<'_> {
-    type Error = std::convert::Infallible;
+    type Error = !;
 
     /// The helpers come first. Every use of a stateful import goes to its wrapper, at the end.
     fn function_index(&mut self, index: u32) -> Result<u32, Error> {

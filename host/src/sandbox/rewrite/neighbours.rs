@@ -161,7 +161,7 @@ impl Neighbours {
         let due: Vec<_> = match assigned(operator) {
             _ if self.pending.is_empty() => return &[],
             _ if arity(operator).is_none() || self.pending.len() > MOST_SEARCHED => {
-                self.pending.drain(..).collect()
+                std::mem::take(&mut self.pending)
             }
             Some(local) => self
                 .pending

@@ -110,7 +110,7 @@ fn is_referenced(module: &[u8], function: u32) -> Result<bool, Unsupported> {
         found: bool,
     }
     impl Reencode for Search {
-        type Error = std::convert::Infallible;
+        type Error = !;
 
         fn function_index(&mut self, index: u32) -> Result<u32, Error> {
             self.found |= index == self.function;

@@ -89,10 +89,7 @@ impl Draft<'_> {
 
     pub fn check_way(&self, path: &Path) -> Result<()> {
         let shown = path.display();
-        let mut way: Vec<_> = path
-            .ancestors()
-            .filter(|part| *part != Path::new(""))
-            .collect();
+        let mut way: Vec<_> = path.ancestors().filter(|part| !part.is_empty()).collect();
         while let Some(part) = way.pop() {
             let present =
                 found(self.root.symlink_metadata(part)).cannot(format_args!("read {shown}"))?;

@@ -295,7 +295,7 @@ fn stage(
             other => other?,
         };
         staged.write_all(prefix)?;
-        staged.write_all(body.strip_prefix(prefix).unwrap_or(body))?;
+        staged.write_all(body.trim_prefix(prefix))?;
         new = Some(staged.marker.finish());
     }
     staging.set(path, Some(Mark::of(&[prefix, record.body])), new)?;

@@ -1,5 +1,6 @@
 //! JSON Lines as records, keeping all that lies between them.
 
+use std::fmt::NumBuffer;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
@@ -97,7 +98,8 @@ impl<R: Read> LineReader<R> {
         }
 
         self.key.truncate(KEY_PREFIX.len());
-        self.key.push_str(itoa::Buffer::new().format(self.line));
+        self.key
+            .push_str(self.line.format_into(&mut NumBuffer::new()));
         if !whole || body.len() > batch.record_limit() {
             batch.bytes.truncate(span.start);
             batch.push_too_large(&self.key);
@@ -133,12 +135,9 @@ impl<R: Read> LineReader<R> {
 /// any line of files that were joined end to end.
 #[inline(always)]
 fn content(line: &[u8]) -> (usize, &[u8]) {
-    let rest = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-    let body = rest.strip_suffix(b"\n").unwrap_or(rest);
-    (
-        line.len() - rest.len(),
-        body.strip_suffix(b"\r").unwrap_or(body),
-    )
+    let rest = line.trim_prefix(BYTE_ORDER_MARK);
+    let body = rest.trim_suffix(b"\n");
+    (line.len() - rest.len(), body.trim_suffix(b"\r"))
 }
 
 /// Either of these would hand steps something other than the file's records.

@@ -192,7 +192,7 @@ impl FileStore {
     /// let arguments = ["-q", "shield", "players.jsonl"].map(String::from);
     /// let mut players = FileStore::json_lines("players.jsonl").verify("grep", &arguments, ".".as_ref());
     /// let error = migrator.migrate("player", &mut players).unwrap_err();
-    /// assert!(matches!(error.kind(), ErrorKind::Verification { .. }));
+    /// std::assert_matches!(error.kind(), ErrorKind::Verification { .. });
     /// assert_eq!(fs::read_to_string("players.jsonl")?, r#"{"hp":75}"#);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```

@@ -194,7 +194,7 @@ impl Staging {
                 .skip(1)
                 .filter(|_| !rolls_back && entry.old.is_none())
             {
-                if folder != Path::new("") && !root.try_exists(folder)? {
+                if !folder.is_empty() && !root.try_exists(folder)? {
                     let mode = self.modes.get(folder).copied().unwrap_or(ANY_MODE);
                     self.folders
                         .insert(folder.to_string_lossy().into_owned(), mode);
@@ -249,9 +249,7 @@ fn keep_old(
     let kept = Path::new(OLD).join(path);
     if !unsynced.contains(parent(&kept)) {
         os::create_private_folders_in(folder, parent(&kept))?;
-        let folders = parent(&kept)
-            .ancestors()
-            .filter(|path| *path != Path::new(""));
+        let folders = parent(&kept).ancestors().filter(|path| !path.is_empty());
         unsynced.extend(folders.map(Path::to_owned));
     }
     if root.hard_link(path, folder, &kept).is_err() {

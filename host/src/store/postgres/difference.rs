@@ -13,7 +13,7 @@ pub fn between(old: &[u8], new: &str) -> Option<String> {
         let name = scan::string(rest.as_bytes(), 0).ok()?.0 + ": ".len();
         let member;
         (member, rest) = rest.split_at_checked(scan::value(rest.as_bytes(), name, 1).ok()?)?;
-        rest = rest.strip_prefix(", ").unwrap_or(rest);
+        rest = rest.trim_prefix(", ");
         let is_kept =
             old.starts_with(member.as_bytes()) && matches!(byte(old, member.len()), b',' | b'}');
         if is_kept {
@@ -25,7 +25,7 @@ pub fn between(old: &[u8], new: &str) -> Option<String> {
             set.extend((set.len() > 1).then_some(','));
             set.push_str(member);
         }
-        old = old.strip_prefix(b", ").unwrap_or(old);
+        old = old.trim_prefix(b", ");
     }
     set.push('}');
     // Members are in one order in both, so any that is left of the old ones has been removed.

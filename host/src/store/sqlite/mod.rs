@@ -213,7 +213,7 @@ impl<'c> SqliteStore<'c> {
     /// let mut players = SqliteStore::new(&mut connection, "players", "doc")
     ///     .verify_sql("SELECT doc FROM players WHERE doc ->> 'health' > 1");
     /// let error = migrator.adopt("player", &mut players, 1).unwrap_err();
-    /// assert!(matches!(error.kind(), ErrorKind::Verification { .. }));
+    /// std::assert_matches!(error.kind(), ErrorKind::Verification { .. });
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn verify_sql(mut self, query: &str) -> Self {

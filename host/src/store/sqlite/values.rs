@@ -1,7 +1,7 @@
 //! SQLite's values as addresses, keys, records and saved rows.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::fmt::{NumBuffer, Write};
 
 use rusqlite::Statement;
 use rusqlite::types::ValueRef;
@@ -94,7 +94,7 @@ pub fn bind_address(
 pub fn push_literal(out: &mut String, value: ValueRef) {
     let _ = match value {
         ValueRef::Null => out.write_str("NULL"),
-        ValueRef::Integer(number) => out.write_str(itoa::Buffer::new().format(number)),
+        ValueRef::Integer(number) => out.write_str(number.format_into(&mut NumBuffer::new())),
         ValueRef::Real(number) => write!(out, "{number:?}"),
         ValueRef::Blob(bytes) => write!(out, "x'{}'", hex(bytes)),
         ValueRef::Text(bytes) => match str::from_utf8(bytes) {

@@ -1,5 +1,6 @@
 //! Damaged components are refused or loaded, and never make the host panic.
 
+use std::assert_matches;
 use std::fs;
 use std::ops::Range;
 
@@ -18,6 +19,7 @@ fn sections(component: &[u8]) -> Vec<Range<usize>> {
     let payloads = Parser::new(0).parse_all(component).map(Result::unwrap);
     let sections = payloads.filter(|payload| !matches!(payload, Payload::CustomSection(_)));
     let ranges = sections.filter_map(|payload| Some(payload.as_section()?.1));
+    let ranges = ranges.map(|range| range.start as usize..range.end as usize);
     ranges.filter(|range| !range.is_empty()).collect()
 }
 
@@ -49,7 +51,7 @@ fn load(mutant: &[u8]) -> bool {
             }
         },
         Err(error) => {
-            assert!(matches!(error.kind(), ErrorKind::Plugin { .. }), "{error}");
+            assert_matches!(error.kind(), ErrorKind::Plugin { .. }, "{error}");
             false
         }
     }

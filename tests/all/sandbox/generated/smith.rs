@@ -1,7 +1,5 @@
 //! Modules from wasm-smith, whose exports a step calls with arguments from its record.
 
-use std::convert::Infallible;
-
 use arbitrary::Unstructured;
 use fastrand::Rng;
 use upcaster::Limits;
@@ -31,7 +29,7 @@ enum Kind {
 
 /// Gives the module room for `guest.wat`, and makes more of its addresses valid.
 impl Reencode for Kind {
-    type Error = Infallible;
+    type Error = !;
 
     fn memory_type(&mut self, memory: wasmparser::MemoryType) -> Result<MemoryType, Error> {
         Ok(MemoryType {
@@ -182,7 +180,7 @@ fn with_first_module(component: &[u8], module: &[u8]) -> Vec<u8> {
     let (id, empty) = payloads.find_map(|p| p.unwrap().as_section()).unwrap();
     let mut start = Component::new();
     start.section(&RawSection { id, data: module });
-    [start.as_slice(), &component[empty.end..]].concat()
+    [start.as_slice(), &component[empty.end as usize..]].concat()
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Components as real toolchains make them, with no SDK.
 
+use std::assert_matches;
 use std::io::ErrorKind;
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -38,9 +39,10 @@ fn adapted(mut module: Vec<u8>) -> Migrator {
     let mut resolve = wit_parser::Resolve::default();
     let (package, _) = resolve.push_dir(repository().join("wit/1.0.0")).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
-    embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).unwrap();
-    let encoder = ComponentEncoder::default().module(&module).unwrap();
-    let mut encoder = encoder.adapter("wasi_snapshot_preview1", REACTOR).unwrap();
+    embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8, false).unwrap();
+    let mut encoder = ComponentEncoder::default();
+    encoder.module(&module).unwrap();
+    encoder.adapter("wasi_snapshot_preview1", REACTOR).unwrap();
     builder(&encoder.encode().unwrap()).build().unwrap()
 }
 
@@ -83,7 +85,7 @@ fn go_collects_garbage_but_cannot_tell_the_time() {
     let migrator = adapted(std::fs::read(site.path("core.wasm")).unwrap());
 
     let isolation = isolation(&migrator);
-    assert!(matches!(isolation, Isolation::Fresh { reason } if reason.contains("calls WASI")));
+    assert_matches!(isolation, Isolation::Fresh { reason } if reason.contains("calls WASI"));
     assert_eq!(text(&migrator, "collect"), "true");
     assert_eq!(text(&migrator, "environment"), "0");
     lists(&migrator, "map", "abcd");
@@ -99,7 +101,7 @@ fn go_collects_garbage_but_cannot_tell_the_time() {
 fn python_reaches_nothing() {
     let site = Site::empty();
     site.write("app.py", include_str!("python/app.py"));
-    let mut build = tool("python", "componentize-py-0.25.1", "componentize-py");
+    let mut build = tool("python", "componentize-py-0.26.0", "componentize-py");
     build.arg("-d").arg(repository().join("wit/1.0.0"));
     build.args(["-w", "plugin", "componentize", "app", "-o", "plugin.wasm"]);
     succeeds(build.current_dir(site.path("")));

@@ -36,10 +36,7 @@ pub fn status(plan: &Plan) -> Text {
                 let targets = targets(store);
                 text.line(
                     CAUTION,
-                    format!(
-                        "pending to {}",
-                        targets.strip_prefix("version ").unwrap_or(&targets)
-                    ),
+                    format!("pending to {}", targets.trim_prefix("version ")),
                 )
             }
             None => text.line(GOOD, "up to date"),

@@ -2,6 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
+use std::ffi::c_void;
 use std::marker::PhantomData;
 
 use self::bindings::exports::upcaster::plugin::migrations::{self, Guest, Migrated};
@@ -55,12 +56,13 @@ unsafe extern "C" fn realloc(old: *mut u8, old_size: usize, align: usize, size: 
 
 /// serde finds each member by comparing names, and the toolchain's `memcmp` goes byte by byte.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn memcmp(a: *const u8, b: *const u8, len: usize) -> i32 {
+unsafe extern "C" fn memcmp(a: *const c_void, b: *const c_void, len: usize) -> i32 {
     if len == 0 {
         return 0;
     }
     // SAFETY: callers of `memcmp` pass two blocks of at least `len` bytes.
-    let [mut a, mut b] = [a, b].map(|start| unsafe { std::slice::from_raw_parts(start, len) });
+    let [mut a, mut b] =
+        [a, b].map(|start| unsafe { std::slice::from_raw_parts(start.cast(), len) });
     loop {
         let (first, second) = (words::load(a), words::load(b));
         if first != second {

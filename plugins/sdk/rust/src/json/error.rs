@@ -57,7 +57,7 @@ impl Error {
     pub(crate) fn in_lines_of(mut self, text: &[u8]) -> Self {
         if let Place::Byte(offset) = self.0.place {
             let before = text.get(..offset).unwrap_or(text);
-            let before = before.strip_prefix(super::scan::BOM).unwrap_or(before);
+            let before = before.trim_prefix(super::scan::BOM);
             let line_start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);
             let characters = before[line_start..].iter().filter(|&&b| b & 0xC0 != 0x80);
             self.0.place = Place::Line {

@@ -1,6 +1,7 @@
 //! A serde serializer for compact JSON. Unlike serde_json's it refuses NaN and infinity instead of
 //! writing `null`.
 
+use std::fmt::NumBuffer;
 use std::num::NonZeroU64;
 
 use serde::Serialize;
@@ -110,11 +111,6 @@ fn escape(byte: u8, sink: &mut impl Sink) {
     }
 }
 
-#[inline(never)]
-fn format_integer(value: impl itoa::Integer, buffer: &mut itoa::Buffer) -> &[u8] {
-    buffer.format(value).as_bytes()
-}
-
 /// The text of a number such as a price: below 10,000, and with up to three decimals, all of which
 /// fits a word. No shorter text can mean the same `f64`, which tells 15 digits apart.
 #[inline(never)]
@@ -156,11 +152,9 @@ impl<'s, S: Sink> Writer<'s, S> {
         Ok(())
     }
 
+    /// Takes one of up to four digits.
     #[inline(always)]
-    fn integer<I: itoa::Integer + TryInto<i32>>(self, value: I) -> Result<(), Error> {
-        let Ok(small @ -9999..=9999) = value.try_into() else {
-            return self.put(format_integer(value, &mut itoa::Buffer::new()));
-        };
+    fn small_integer(self, small: i32) -> Result<(), Error> {
         if small < 0 {
             self.0.put(b"-");
         }
@@ -206,7 +200,10 @@ macro_rules! integers {
     ($($method:ident $type:ty)*) => {$(
         #[inline]
         fn $method(self, value: $type) -> Result<(), Error> {
-            self.integer(value)
+            match value.try_into() {
+                Ok(small @ -9999..=9999) => self.small_integer(small),
+                _ => self.put(value.format_into(&mut NumBuffer::new()).as_bytes()),
+            }
         }
     )*};
 }
