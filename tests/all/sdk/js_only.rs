@@ -10,12 +10,6 @@ use crate::support::{Ran, repository};
 #[test]
 fn the_sdks_own_tests_pass() {
     let mut node = Command::new("node");
-    // Node 20 has the reviver's source text only behind this flag.
-    let has_source_text = Command::new("node")
-        .args(["-e", "JSON.rawJSON(1)"])
-        .output()
-        .is_ok_and(|output| output.status.success());
-    node.args((!has_source_text).then_some("--harmony-json-parse-with-source"));
     node.arg(repository().join("plugins/sdk/js/test/sdk.test.js"));
     Ran::from(node.output().unwrap()).exits(0);
 }

@@ -31,7 +31,7 @@ pub const TS: Language = Language {
 };
 
 /// The lock pins what jco depends on too, the engine above all. A new lock needs a new name.
-const TOOLCHAIN: &str = "jco-1.42.0";
+const TOOLCHAIN: &str = "jco-1.43.0";
 const PACKAGE: &str = include_str!("js/package.json");
 const LOCK: &str = include_str!("js/package-lock.json");
 const SCRIPTS: [(&str, &str); 2] = [
@@ -39,9 +39,9 @@ const SCRIPTS: [(&str, &str); 2] = [
     ("bindings.mjs", include_str!("js/bindings.mjs")),
 ];
 
-/// What jco runs on, and the one that is installed where there is none.
-const NODE_VERSIONS: [&str; 2] = ["^20.19", ">=22.12"];
-const PINNED_NODE: &str = "22.22.3";
+/// The oldest Node.js that is used, and the one that is installed where there is none.
+const OLDEST_NODE: u64 = 26;
+const PINNED_NODE: &str = "26.10.0";
 
 /// With one of these, the author's own package manager looks after `node_modules`.
 const OTHER_LOCKS: [&str; 3] = ["pnpm-lock.yaml", "yarn.lock", "bun.lock"];
@@ -110,16 +110,15 @@ impl<'a> Node<'a> {
             let answer = tools.ask(tools.command(program).arg("--version"))?;
             semver::Version::parse(answer.trim_start_matches('v')).ok()
         };
-        let will_do = version("node").is_some_and(|node| {
-            (NODE_VERSIONS.iter())
-                .any(|range| semver::VersionReq::parse(range).is_ok_and(|it| it.matches(&node)))
-        });
+        let will_do = version("node").is_some_and(|node| node.major >= OLDEST_NODE);
         let programs = match will_do && version("npm").is_some() {
             true => None,
             false => Some(tools.conda(
                 &format!("node-{PINNED_NODE}"),
                 &[&format!("nodejs={PINNED_NODE}")],
-                "Node.js 20.19, or 22.12 or later, is needed with npm; install it from nodejs.org",
+                &format!(
+                    "Node.js {OLDEST_NODE} or later is needed, with npm; install it from nodejs.org"
+                ),
             )?),
         };
         Ok(Self { tools, programs })
