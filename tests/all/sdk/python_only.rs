@@ -37,7 +37,7 @@ fn a_leak_of_64_kib_a_record_survives_100_000_records() {
 fn what_python_loads_late_is_there() {
     let cases = [
         ("result = imports_late()", json!("1/2 slugify.__main__ a")),
-        ("result = READ_EARLY", json!("python-slugify==8.0.4\n")),
+        ("result = READ_EARLY", json!("python-slugify==10.0.1\n")),
         (
             "result = ['é'.encode(c).hex() for c in ('cp1252', 'utf-16-be', 'idna', 'gbk')]",
             json!(["e9", "00e9", "786e2d2d396361", "a8a6"]),
@@ -55,6 +55,7 @@ fn what_python_loads_late_is_there() {
             json!([["b", 2]]),
         ),
         (&format!("result = len('{}')", "[".repeat(600)), json!(600)),
+        ("result = imports_lazily()", json!([0.0, 0.0, 1.0])),
         ("result = len(str(7 ** 20000))", json!(16902)),
         ("result = '\\N{DEGREE SIGN}'", json!("°")),
         (

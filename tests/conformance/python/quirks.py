@@ -30,3 +30,12 @@ def imports_late() -> str:
     return (
         f"{Fraction(2, 4)} {slugify.__main__.__name__} {parseString('<a/>').childNodes[0].nodeName}"
     )
+
+
+# The same as `lazy import`, which older Pythons cannot parse.
+__lazy_modules__ = ["colorsys"]
+import colorsys  # noqa: E402
+
+
+def imports_lazily() -> tuple[float, float, float]:
+    return colorsys.rgb_to_hsv(1.0, 1.0, 1.0)

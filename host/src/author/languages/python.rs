@@ -19,9 +19,9 @@ pub const PYTHON: Language = Language {
     compile,
 };
 
-const COMPONENTIZE_PY: &str = "0.25.1";
+const COMPONENTIZE_PY: &str = "0.26.0";
 /// The Python that it embeds.
-const GUEST: &str = "3.14";
+const GUEST: &str = "3.15";
 
 const REQUIREMENTS: &str = "requirements.txt";
 
@@ -41,6 +41,8 @@ fn compile(tools: &Tools) -> Result<Compiled> {
 
     let mut command = isolated(tools, &python);
     command.args(["-c", "import componentize_py; componentize_py.script()"]);
+    // The default, `wit`, is also the name of a package that a plugin might use.
+    command.args(["--bindings-module", "wit_world"]);
     command.args(["--quiet", "--world", "plugin", "--wit-path"]);
     command.arg(tools.wit()).arg("componentize");
     // The SDK knows these by their order.

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Any
 
 from componentize_py_types import Err
-from wit_world.exports import migrations
+from wit_world.exports.upcaster.plugin_v1 import migrations
 
 from .. import _json
 from .._call import DROPPED, UNCHANGED, Call
@@ -28,6 +28,7 @@ _parameters: Mapping[str, Any] = {}
 _steps: dict[int, Step] = {}
 
 
+@migrations.guest
 class Migrations:
     def describe(self) -> str:
         return _manifest

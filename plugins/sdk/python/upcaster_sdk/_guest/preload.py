@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
+from types import LazyImportType, ModuleType
 
 from . import places
 
@@ -30,12 +30,22 @@ def preload(own: set[str]) -> None:
     codecs = [name.removesuffix(".py") for name in sorted(os.listdir(encodings.__path__[0]))]
     for name in (*_IMPORTED_LATE, *(f"encodings.{name}" for name in codecs if name[0] != "_")):
         _attempt(name)
-    seen = own | {name for name in sys.modules if name.startswith("encodings.")}
+    plain = own | {name for name in sys.modules if name.startswith("encodings.")}
+    seen: set[str] = set()
     while names := sorted(sys.modules.keys() - seen):
         seen.update(names)
-        for module in (sys.modules.get(name) for name in names):
-            if isinstance(module, ModuleType):
-                _preload_for(module)
+        for name in names:
+            if isinstance(module := sys.modules.get(name), ModuleType):
+                _resolve_lazy_imports(module)
+                if name not in plain:
+                    _preload_for(module)
+
+
+def _resolve_lazy_imports(module: ModuleType) -> None:
+    for name, value in list(vars(module).items()):
+        if type(value) is LazyImportType:
+            with contextlib.suppress(Exception, SystemExit):
+                getattr(module, name)
 
 
 def _preload_for(module: ModuleType) -> None:

@@ -3,9 +3,10 @@
 import datetime, encodings.idna, http.client, json, os, random, secrets, socket, sys, time, uuid
 
 from componentize_py_types import Err
-from wit_world.exports import migrations
+from wit.exports.upcaster.plugin_v1 import migrations
 
 
+@migrations.guest
 class Migrations:
     def describe(self):
         steps = [{"from_version": 1, "to_version": 2}]
