@@ -4,7 +4,7 @@ use std::{env, panic, thread};
 
 use anyhow::Result;
 
-use crate::toolchain::{self, TARGET, Tool, root, with_postgres, with_tools};
+use crate::toolchain::{self, NODE, TARGET, Tool, root, with_postgres, with_tools};
 use crate::{cargo, packaging, plugins, python, run, sdk_lints};
 
 const PLUGINS: &str = "--manifest-path plugins/Cargo.toml";
@@ -50,7 +50,7 @@ fn test_host(arguments: &[String]) -> Result<()> {
         let threads = 2 * thread::available_parallelism()?.get();
         test.env("RUST_TEST_THREADS", threads.to_string());
     }
-    run(with_postgres(with_tools(&mut test, &[JAVA])?)?.args(arguments))
+    run(with_postgres(with_tools(&mut test, &[JAVA, NODE])?)?.args(arguments))
 }
 
 /// One fills the cores that the other leaves idle, while it downloads or compiles its last crate.

@@ -69,7 +69,7 @@ pub fn interpreter() -> PathBuf {
     environment().join("bin/python")
 }
 
-fn environment() -> PathBuf {
+pub fn environment() -> PathBuf {
     root().join("target/python")
 }
 

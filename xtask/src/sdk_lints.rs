@@ -4,20 +4,17 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::run;
-use crate::toolchain::{conda_prefix, path_with, root};
+use crate::toolchain::{NODE, conda_prefix, path_with, root, with_tools};
+use crate::{python, run};
 
 /// As conda-forge names them. Each is pinned, because a newer linter finds more.
-const PACKAGES: [&str; 8] = [
-    "biome=2.4.10",
-    "clang-19=19.1.7",
-    "clang-format=19.1.7",
-    "go-nocgo=1.26.3",
-    "mypy=1.20.0",
-    "python=3.14",
-    "ruff=0.16.9",
-    "typescript=5.9.3",
-];
+const PACKAGES: [&str; 3] = ["clang-19=19.1.7", "clang-format=19.1.7", "go-nocgo=1.26.3"];
+
+/// Their makers' own packages, which are newer than conda-forge's.
+const NPX: &str = "npx --yes --ignore-scripts --package @biomejs/biome@2.6.13 \
+    --package typescript@7.1.2 --";
+
+const MYPY: &str = "mypy --cache-dir target/mypy --no-site-packages";
 
 const PYPROJECT: &str = "plugins/sdk/python/pyproject.toml";
 const PYTHON: &str = "plugins/sdk/python host/kits/python tests/conformance/python";
@@ -31,7 +28,9 @@ const MORE_C: &str =
 
 pub fn check() -> Result<()> {
     let prefix = conda_prefix("linters", &PACKAGES)?;
-    let path = path_with([prefix.join("bin")])?;
+    // ruff and mypy are there.
+    python::create_environment()?;
+    let path = path_with([python::environment(), prefix.clone()].map(|folder| folder.join("bin")))?;
     let command = |line: &str| {
         let mut words = line.split_whitespace();
         let mut command = Command::new(words.next().unwrap_or_default());
@@ -42,18 +41,17 @@ pub fn check() -> Result<()> {
     for line in [
         &format!("ruff format --no-cache --check --config {PYPROJECT} {PYTHON}"),
         &format!("ruff check --no-cache --config {PYPROJECT} {PYTHON}"),
-        &format!("mypy --cache-dir target/mypy --config-file {PYPROJECT} {PYTHON_SOURCE}"),
+        &format!("{MYPY} --config-file {PYPROJECT} {PYTHON_SOURCE}"),
         &format!("ruff format --no-cache --check --config {PACKAGE_PYPROJECT} {PACKAGE}"),
         &format!("ruff check --no-cache --config {PACKAGE_PYPROJECT} {PACKAGE}"),
-        &format!(
-            "mypy --cache-dir target/mypy --config-file {PACKAGE_PYPROJECT} host/python/upcaster"
-        ),
-        "biome ci --error-on-warnings .",
-        "tsc -p plugins/sdk/js",
+        &format!("{MYPY} --config-file {PACKAGE_PYPROJECT} host/python/upcaster"),
         &format!("clang-format --dry-run -Werror {C} {MORE_C}"),
         &format!("clang-19 @host/kits/c/compile_flags.txt -Iplugins/sdk/c -fsyntax-only {C}"),
     ] {
         run(&mut command(line))?;
+    }
+    for line in ["biome ci --error-on-warnings .", "tsc -p plugins/sdk/js"] {
+        run(with_tools(&mut command(&format!("{NPX} {line}")), &[NODE])?)?;
     }
     let gofmt = command(&format!("gofmt -l {GO}")).output()?;
     let unformatted = String::from_utf8_lossy(&gofmt.stdout);
