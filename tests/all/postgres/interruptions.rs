@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::thread;
@@ -228,21 +229,59 @@ fn a_killed_backend_changes_nothing_and_is_in_the_history() {
     );
 }
 
+/// Patterns for the last query of a second connection that is waiting for the first.
+const IS_READY: &str = "indisprimary|LIMIT";
+const HAS_A_PAGE: &str = "FROM .public.[.].t. t";
+
+/// Returns the SQL that finds it.
+fn wait_for_reader(db: &Database, last_query: &str) -> String {
+    let reader = format!(
+        "FROM pg_stat_activity WHERE application_name = 'upcaster' AND datname = current_database()
+           AND backend_xid IS NULL AND state = 'idle in transaction' AND query ~ '{last_query}'"
+    );
+    db.wait_until(&format!("EXISTS (SELECT {reader})"));
+    reader
+}
+
+#[test]
+fn a_second_connection_keeps_the_order_of_the_key_from_page_to_page() {
+    // As plain text, which is all that the search path knows, these keys have another order.
+    let db = Arc::new(Database::new(
+        "",
+        r#"CREATE SCHEMA aside; CREATE EXTENSION citext SCHEMA aside;
+           CREATE TABLE t (id aside.citext PRIMARY KEY, doc jsonb);
+           INSERT INTO t SELECT chr(65 + n % 26 + n / 26 % 2 * 32) || n, '{"a":1}'
+           FROM generate_series(1, 56000) n"#,
+    ));
+    let watcher = Arc::clone(&db);
+    let migrator = probe().jobs(NonZero::<usize>::MIN);
+    let migrator = migrator.on_progress(move |progress: Progress| match progress {
+        Progress::Records { done, .. } if (6000..14_000).contains(&done) => {
+            wait_for_reader(&watcher, IS_READY);
+        }
+        Progress::Records { done, .. } if (14_000..24_000).contains(&done) => {
+            wait_for_reader(&watcher, HAS_A_PAGE);
+        }
+        _ => {}
+    });
+    let report = migrator.build().unwrap().adopt("probe", &mut db.store(), 1);
+    assert_eq!(report.unwrap().counts().records(), 56_000);
+    assert_eq!(db.rows("SELECT DISTINCT doc FROM t"), [r#"{"b": 1}"#]);
+}
+
 #[test]
 fn a_second_connection_reads_ahead_and_the_run_outlives_it() {
     const ROWS: u64 = 56_000;
     let db = Arc::new(Database::numbered("", ROWS as usize));
     let (killer, stage) = (Arc::clone(&db), Arc::new(AtomicIsize::new(0)));
     let reached = Arc::clone(&stage);
-    let migrator = probe().jobs(std::num::NonZero::<usize>::MIN).on_progress(move |progress: Progress| {
-        let reader = "FROM pg_stat_activity WHERE application_name = 'upcaster'
-                      AND datname = current_database() AND backend_xid IS NULL";
+    let migrator = probe().jobs(NonZero::<usize>::MIN);
+    let migrator = migrator.on_progress(move |progress: Progress| {
         match (progress, stage.load(Ordering::SeqCst)) {
-            (Progress::Records { done: 6000.., .. }, 0) => killer.wait_until(&format!(
-                "EXISTS (SELECT {reader} AND state = 'idle in transaction' AND query ~ 'indisprimary|LIMIT')"
-            )),
+            (Progress::Records { done: 6000.., .. }, 0) => _ = wait_for_reader(&killer, IS_READY),
             (Progress::Records { done: 14_000.., .. }, 1) => {
-                let kill = format!("SELECT pg_terminate_backend(pid) {reader} AND query ~ 'FROM .public.[.].t. t'");
+                let reader = wait_for_reader(&killer, HAS_A_PAGE);
+                let kill = format!("SELECT pg_terminate_backend(pid) {reader}");
                 assert_eq!(killer.rows(&kill), ["t"]);
             }
             _ => return,

@@ -31,7 +31,7 @@ impl Ahead {
     /// Nothing, on a connection that was lent.
     fn connect(session: &Session, table: &Table, record_limit: usize) -> Option<Self> {
         let (server, table) = (session.server()?, table.clone());
-        let identity = session.identity().ok()?;
+        let [database, _] = session.identity().ok()?;
         let opening = Opening {
             access: Access::Read,
             ..session.opening().ok()?
@@ -41,13 +41,7 @@ impl Ahead {
             let session = Session::to(server).ok()?;
             let read = || {
                 session.join(&opening).ok()?;
-                // A URL may lead to more than one server, and a standby could be behind.
-                (session.identity().ok()?[0] == identity[0]).then_some(())?;
-                // To queue for the lock could be to wait for someone who waits for the run.
-                let lock = format!("LOCK {} IN ACCESS SHARE MODE NOWAIT", table.name.sql());
-                session.run(&lock).ok()?;
-                // This also finds the key's operators.
-                Table::describe(&session, &table.name, None, None).ok()?;
+                take_up(&session, &table, &database)?;
                 let mut scan = started.recv().ok()?;
                 loop {
                     let mut batch = Batch::new(PAGE_BATCHES * FULL_RECORDS, record_limit);
@@ -59,6 +53,8 @@ impl Ahead {
                         sender.send(waiting.into_inner()).ok()?;
                         thread::sleep(HEAD_START);
                     }
+                    wake_log_writer(&session)?;
+                    take_up(&session, &table, &database)?;
                 }
             };
             let ended = read();
@@ -81,6 +77,26 @@ impl Ahead {
         let page = pages.and_then(|pages| pages.recv().ok());
         page.map(|page| (*batch, *scan) = page).is_some()
     }
+}
+
+/// Readies a transaction of the second connection for reading the table.
+fn take_up(session: &Session, table: &Table, database: &str) -> Option<()> {
+    // A URL may lead to more than one server, and a standby could be behind.
+    (session.identity().ok()?[0] == database).then_some(())?;
+    // To queue for the lock could be to wait for someone who waits for the run.
+    let lock = format!("LOCK {} IN ACCESS SHARE MODE NOWAIT", table.name.sql());
+    session.run(&lock).ok()?;
+    // This also finds the key's operators.
+    Table::describe(session, &table.name, None, None).ok()?;
+    Some(())
+}
+
+/// Ends a transaction that has an id, which wakes the server's log writer, and begins another.
+/// Unwoken, that sleeps while the log's buffers fill, and the first connection then waits for the disk.
+fn wake_log_writer(session: &Session) -> Option<()> {
+    // Reading is still worth it to a role that may not ask.
+    let _ = session.run("SELECT txid_current()");
+    session.restart().ok()
 }
 
 /// Its lock would keep a SQL step from altering the table.
